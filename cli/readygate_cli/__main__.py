@@ -1,0 +1,3 @@
+from readygate_cli.main import main
+
+main()

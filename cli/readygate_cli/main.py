@@ -1,0 +1,39 @@
+"""The list of commands, and the one place where a failure becomes a line and an exit code."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from readygate import __version__
+from readygate.errors import ReadygateError
+from readygate_cli.commands import run
+from readygate_cli.text import printable
+
+app = typer.Typer(name="readygate", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+app.command(context_settings=run.PASS_FLAGS_THROUGH, add_help_option=False)(run.run)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"readygate {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Keep nodes, pods and gangs away from the Kubernetes scheduler until they can succeed."""
+
+
+def main() -> None:
+    try:
+        sys.exit(app(args=sys.argv[1:] or ["--help"], standalone_mode=False))
+    except (ReadygateError, typer.TyperException) as error:
+        message = str(error) if isinstance(error, ReadygateError) else error.format_message()
+        print(f"readygate: {printable(message)}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except (KeyboardInterrupt, typer.Abort):
+        sys.exit(130)

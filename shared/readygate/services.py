@@ -1,0 +1,10 @@
+"""The services' names. Each is a package `readygate_<name>` whose module `service` defines `SERVICE`."""
+
+CONDITION_WATCHER = "condition-watcher"
+RULE_EVALUATOR = "rule-evaluator"
+TAINT_WRITER = "taint-writer"
+GROUP_PLANNER = "group-planner"
+GATE_RELEASER = "gate-releaser"
+ADMISSION_WEBHOOK = "admission-webhook"
+
+SERVICES = (CONDITION_WATCHER, RULE_EVALUATOR, TAINT_WRITER, GROUP_PLANNER, GATE_RELEASER, ADMISSION_WEBHOOK)
