@@ -116,11 +116,11 @@ def satisfiable(requirements: Iterable[Requirement]) -> bool:
     for requirement in requirements:
         by_key[requirement.key].append(requirement)
     return all(
-        any(all(test.accepts(value) for test in tests) for value in _telling_values(tests)) for tests in by_key.values()
+        any(all(test.accepts(value) for test in tests) for value in telling_values(tests)) for tests in by_key.values()
     )
 
 
-def _telling_values(tests: list[Requirement]) -> list[str | None]:
+def telling_values(tests: list[Requirement]) -> list[str | None]:
     """One value of each kind that the tests can tell apart: missing, each one named, and unnamed ones."""
     named = [value for test in tests for value in test.values]
     padding = "0" * (max(map(len, named), default=0) + 1)  # makes a number differ, as text, from every named value

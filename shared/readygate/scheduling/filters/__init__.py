@@ -1,16 +1,48 @@
-"""kube-scheduler's filters, one in each module."""
+"""kube-scheduler's filters, one in each module. A node is refused by the first that fails, in the order below."""
 
-from readygate.scheduling.filters import cordon, node_affinity, taint_toleration
-from readygate.scheduling.types import Node, PodShape, Refusal
+from collections.abc import Iterable
+from functools import partial
 
-__all__ = ["Refusal", "may_use"]
+from readygate.scheduling.cluster import Cluster
+from readygate.scheduling.filters import (
+    cordon,
+    host_ports,
+    node_affinity,
+    pod_affinity,
+    pod_anti_affinity,
+    resources,
+    taint_toleration,
+    topology_spread,
+    volumes,
+)
+from readygate.scheduling.filters.base import Check
+from readygate.scheduling.types import Node, Pod, PodShape, Refusal
+
+__all__ = ["Refusal", "first_refusal", "may_use", "prepare"]
 
 STATIC_FILTERS = (cordon.check, taint_toleration.check, node_affinity.check)
+NODE_FILTERS = (volumes.prepare, host_ports.prepare, resources.prepare)
+INTER_POD_FILTERS = (topology_spread.prepare, pod_affinity.prepare, pod_anti_affinity.prepare)
 
 
 def may_use(shape: PodShape, node: Node) -> Refusal | None:
     """Why the pod could not go to the node even if it were empty and large enough, or None if it could."""
     for check in STATIC_FILTERS:
         if refusal := check(shape, node):
+            return refusal
+    return None
+
+
+def prepare(pod: Pod, cluster: Cluster) -> list[Check]:
+    """Every filter, with all that is the same for each node worked out. Good until the cluster changes."""
+    checks: list[Check] = [partial(may_use, pod.shape)]
+    for each in (*NODE_FILTERS, *INTER_POD_FILTERS):
+        checks.extend(each(pod, cluster))
+    return checks
+
+
+def first_refusal(checks: Iterable[Check], node: Node) -> Refusal | None:
+    for check in checks:
+        if refusal := check(node):
             return refusal
     return None

@@ -1,0 +1,178 @@
+"""What kube-scheduler keeps in its cache: nodes, the pods on them, namespaces and bound claims."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from readygate.scheduling.indexes import Domain, DomainIndex, LabelIndex
+from readygate.scheduling.selectors import NodeTerm, Selector
+from readygate.scheduling.types import AffinityTerm, HostPort, Node, Pod, PodShape
+
+
+def demand(shape: PodShape) -> tuple[tuple[str, int], ...]:
+    """All that one pod takes from a node's allocatable: its requests, and one of `pods`."""
+    return (*shape.requests, ("pods", 1))
+
+
+class Cluster:
+    """A mutable view, kept current one change at a time. No update costs more in a larger cluster.
+
+    Changes may come in any order: a pod can be set before its node, and stays when the node is removed.
+    Set every pod that takes room (bound and not finished, even if terminating), and remove it when it finishes.
+    What the readers return is live: do not change it, and copy it before you update the cluster in a loop over it.
+    """
+
+    def __init__(self) -> None:
+        self._nodes: dict[str, Node] = {}
+        self._domains = DomainIndex(self._nodes)
+        self._namespaces: dict[str, Mapping[str, str]] = {}
+        self._claims: dict[tuple[str, str], tuple[NodeTerm, ...]] = {}
+        self._pods: dict[str, Pod] = {}
+        self._labels = LabelIndex(self._pods)
+        self._node_of: dict[str, str] = {}
+        self._pods_on: dict[str, dict[str, Pod]] = {}
+        self._free: dict[str, dict[str, int]] = {}
+        self._ports: dict[str, list[HostPort]] = {}
+        self._anti_affinities: dict[tuple[AffinityTerm, str], Counter[str]] = {}
+
+    def set_node(self, node: Node) -> None:
+        old = self._nodes.get(node.name)
+        self._nodes[node.name] = node
+        self._domains.update(old, node)
+        if old is None or old.allocatable != node.allocatable:
+            self._free[node.name] = dict(node.allocatable)
+            for pod in self.pods_on(node.name):
+                self._charge(pod, node.name, 1)
+
+    def remove_node(self, name: str) -> None:
+        self._domains.update(self._nodes.pop(name, None), None)
+        self._free.pop(name, None)
+
+    def set_pod(self, pod: Pod, node_name: str | None = None) -> None:
+        """Put the pod on `node_name` (a reservation), or on its own node, in place of any pod with its uid.
+
+        With neither it takes no room, so an earlier reservation is dropped.
+        """
+        self.remove_pod(pod.uid)
+        name = node_name or pod.node_name
+        if not name:
+            return
+        self._pods[pod.uid] = self._pods_on.setdefault(name, {})[pod.uid] = pod
+        self._node_of[pod.uid] = name
+        self._labels.add(pod)
+        self._charge(pod, name, 1)
+        if pod.shape.host_ports:
+            self._ports.setdefault(name, []).extend(pod.shape.host_ports)
+        for term in pod.shape.anti_affinity:
+            self._anti_affinities.setdefault((term, pod.namespace), Counter())[name] += 1
+
+    def remove_pod(self, uid: str) -> str | None:
+        """Returns the node on which room was freed, or None if the pod was on none."""
+        pod = self._pods.pop(uid, None)
+        if pod is None:
+            return None
+        name = self._node_of.pop(uid)
+        self._labels.remove(pod)
+        self._charge(pod, name, -1)
+        for port in pod.shape.host_ports:
+            self._ports[name].remove(port)
+        for term in pod.shape.anti_affinity:
+            nodes = self._anti_affinities[term, pod.namespace]
+            nodes[name] -= 1
+            if not nodes[name]:
+                del nodes[name]
+            if not nodes:
+                del self._anti_affinities[term, pod.namespace]
+        del self._pods_on[name][uid]
+        if not self._pods_on[name]:
+            del self._pods_on[name]
+            self._ports.pop(name, None)
+        return name
+
+    def set_namespace(self, name: str, labels: Mapping[str, str]) -> None:
+        self._namespaces[name] = {**labels, "kubernetes.io/metadata.name": name}
+
+    def remove_namespace(self, name: str) -> None:
+        self._namespaces.pop(name, None)
+
+    def set_claim(self, namespace: str, name: str, node_affinity: tuple[NodeTerm, ...] = ()) -> None:
+        """Record a BOUND claim, with its volume's `parse_node_affinity`. Any other claim counts as unbound."""
+        self._claims[namespace, name] = node_affinity
+
+    def remove_claim(self, namespace: str, name: str) -> None:
+        self._claims.pop((namespace, name), None)
+
+    @contextmanager
+    def without(self, uids: Iterable[str]) -> Iterator[None]:
+        """Inside the block, the cluster is as if these pods were gone. Make no other update there, and never await."""
+        with self.assuming([(self._pods[uid], None) for uid in uids if uid in self._pods]):
+            yield
+
+    @contextmanager
+    def assuming(self, moves: Iterable[tuple[Pod, str | None]]) -> Iterator[None]:
+        """Inside the block, each pod is on the node given, or with None is gone. The same rules as for `without`."""
+        before: list[tuple[str, Pod | None, str | None]] = []
+        try:
+            for pod, name in moves:
+                before.append((pod.uid, self._pods.get(pod.uid), self.remove_pod(pod.uid)))
+                if name:
+                    self.set_pod(pod, name)
+            yield
+        finally:
+            for uid, old, name in reversed(before):
+                self.remove_pod(uid)
+                if old is not None:
+                    self.set_pod(old, name)
+
+    def emptied(self) -> "Cluster":
+        """A copy with no pods, to ask whether something could ever fit. It does not follow later updates."""
+        empty = Cluster()
+        empty._namespaces, empty._claims = dict(self._namespaces), dict(self._claims)
+        for node in self._nodes.values():
+            empty.set_node(node)
+        return empty
+
+    @property
+    def nodes(self) -> Mapping[str, Node]:
+        return self._nodes
+
+    def domains(self, keys: Iterable[str]) -> Mapping[Domain, Mapping[str, Node]]:
+        """The nodes that have all these labels, by their values. With no keys, the one domain `()` has every node."""
+        return self._domains.by(tuple(keys))
+
+    def node_of(self, uid: str) -> str | None:
+        """Where the pod is bound or reserved."""
+        return self._node_of.get(uid)
+
+    def pods_on(self, node_name: str) -> Collection[Pod]:
+        return self._pods_on.get(node_name, {}).values()
+
+    def free(self, node_name: str) -> Mapping[str, int]:
+        """A known node's allocatable less what its pods take. Negative where it is overcommitted."""
+        return self._free[node_name]
+
+    def ports(self, node_name: str) -> Collection[HostPort]:
+        return self._ports.get(node_name, ())
+
+    def namespace_labels(self, name: str) -> Mapping[str, str]:
+        return self._namespaces.get(name) or {"kubernetes.io/metadata.name": name}
+
+    def claim(self, namespace: str, name: str) -> tuple[NodeTerm, ...] | None:
+        """The node affinity of a bound claim, `()` if it has none, and None if the claim is not bound."""
+        return self._claims.get((namespace, name))
+
+    def pods_matching(self, selector: Selector) -> Iterator[tuple[Pod, Node]]:
+        """The pods of any namespace that match and are on a known node."""
+        for pod in self._labels.matching(selector):
+            if node := self._nodes.get(self._node_of[pod.uid]):
+                yield pod, node
+
+    def anti_affinities(self) -> Mapping[tuple[AffinityTerm, str], Mapping[str, int]]:
+        """For each distinct anti-affinity term and its pods' namespace, how many such pods are on each node."""
+        return self._anti_affinities
+
+    def _charge(self, pod: Pod, node_name: str, count: int) -> None:
+        free = self._free.get(node_name)
+        if free is not None:
+            for resource, amount in demand(pod.shape):
+                free[resource] = free.get(resource, 0) - count * amount

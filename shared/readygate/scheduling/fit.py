@@ -1,0 +1,59 @@
+"""Where one pod fits, and why not elsewhere."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from readygate.scheduling.cluster import Cluster
+from readygate.scheduling.filters import first_refusal, prepare
+from readygate.scheduling.types import DEFAULT_SCHEDULER, Node, Pod, Refusal
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    fits: tuple[str, ...]  # node names, sorted
+    refusals: dict[str, Refusal]  # for each other node, the first filter that failed
+
+    def counted(self) -> tuple[tuple[Refusal, int], ...]:
+        """Each distinct refusal with its number of nodes, the most common first."""
+        counts = Counter(self.refusals.values()).items()
+        return tuple(sorted(counts, key=lambda each: (-each[1], each[0].reason, each[0].message)))
+
+    def summary(self, most: int = 3) -> str:
+        """The commonest refusals in a line: `3 nodes: the node is cordoned; 1 node: host port 80/TCP is taken`."""
+        counted = self.counted()
+        parts = [(count, refusal.message) for refusal, count in counted[:most]]
+        if others := sum(count for _, count in counted[most:]):
+            parts.append((others, "other reasons"))
+        return "; ".join(f"{count} node{'s' * (count != 1)}: {text}" for count, text in parts)
+
+
+def explain(pod: Pod, cluster: Cluster, nodes: Iterable[Node] | None = None) -> Explanation:
+    """Put the pod to every filter on each of the cluster's nodes, or on those given.
+
+    Room that the pod itself holds counts as free. Gates and `spec.nodeName` are not looked at; see also `unmodelled`.
+    """
+    fits, refusals = [], {}
+    with cluster.without([pod.uid]):
+        checks = prepare(pod, cluster)
+        for node in cluster.nodes.values() if nodes is None else nodes:
+            if refusal := first_refusal(checks, node):
+                refusals[node.name] = refusal
+            else:
+                fits.append(node.name)
+    return Explanation(tuple(sorted(fits)), refusals)
+
+
+def unmodelled(pod: Pod, cluster: Cluster) -> tuple[str, ...]:
+    """What may keep this pod from running although the model says that it fits.
+
+    The phrases name no pod or claim, so the union over a group's members stays short.
+    """
+    shape = pod.shape
+    gaps = {
+        "DRA resource claims": shape.device_claims,
+        "unbound volumes": any(cluster.claim(pod.namespace, claim) is None for claim in pod.claims),
+        f"schedulerName {shape.scheduler_name}": shape.scheduler_name != DEFAULT_SCHEDULER,
+        "NUMA alignment": shape.numa_sensitive,
+    }
+    return tuple(phrase for phrase, applies in gaps.items() if applies)

@@ -1,0 +1,107 @@
+"""At most how many more members a trial can take. Reaching a bound is what proves a packing best."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from readygate.scheduling.filters.pod_affinity import Attraction
+from readygate.scheduling.filters.topology_spread import Skew
+from readygate.scheduling.indexes import Domain, domain_of
+from readygate.scheduling.packing.kinds import Kind, Role
+from readygate.scheduling.packing.trial import Trial
+
+
+class Prospect(NamedTuple):
+    """What one kind could get if it had the domain to itself."""
+
+    most: int
+    rooms: Mapping[str, int]  # all that it may ever use
+    start: Collection[str] = ()  # if its first member draws the others along: the nodes where that one does best
+
+
+def prospects(trial: Trial, kinds: Sequence[Kind]) -> dict[Kind, Prospect]:
+    """For the kinds that are still to be placed."""
+    feeders: Counter[tuple[Role, int]] = Counter()
+    for role, count in Counter(kind.role for kind in kinds).items():
+        for owner, index, _ in role.effects:
+            feeders[owner, index] += count
+    return {kind: _prospect(trial, kind, feeders) for kind in kinds}
+
+
+def most_together(trial: Trial, outlook: Mapping[Kind, Prospect]) -> int:
+    """The kinds' own bounds added up, and lowered where they compete for a resource."""
+    most = apart = sum(prospect.most for prospect in outlook.values())
+    if len(outlook) < 2:
+        return most
+    users: dict[str, list[tuple[int, Prospect]]] = defaultdict(list)
+    for kind, prospect in outlook.items():
+        for resource, amount in kind.demand if prospect.most else ():
+            users[resource].append((amount, prospect))
+    for resource, asks in users.items():
+        if len(asks) > 1:
+            asks.sort(key=lambda ask: ask[0])
+            free = [trial.free(name)[resource] for name in set().union(*(prospect.rooms for _, prospect in asks))]
+            pooled, served = sum(free), 0
+            for amount, prospect in asks:
+                count = min(prospect.most, pooled // amount)
+                pooled, served = pooled - count * amount, served + count
+            served = min(served, sum(each // asks[0][0] for each in free))
+            most = min(most, apart - sum(prospect.most for _, prospect in asks) + served)
+    return most
+
+
+def _prospect(trial: Trial, kind: Kind, feeders: Counter[tuple[Role, int]]) -> Prospect:
+    rooms, role = trial.rooms(kind), kind.role
+    if not role.live:
+        return Prospect(min(trial.left[kind], sum(rooms.values())), rooms)
+    fed_by_itself = {index for owner, index, _ in role.effects if owner is role}
+    skews: list[Skew] = []
+    first: Attraction | None = None
+    for index, tally in enumerate(trial.live[role]):
+        if feeders[role, index] > (index in fed_by_itself):
+            continue  # another kind may yet open nodes that are closed now
+        if isinstance(tally, Skew) and index in fed_by_itself:
+            skews.append(tally)
+        elif isinstance(tally, Attraction) and tally.is_first:
+            first = tally
+        elif isinstance(tally, Skew | Attraction):
+            rooms = {name: room for name, room in rooms.items() if not tally(trial.nodes[name])}
+
+    def most_on(some: Mapping[str, int]) -> int:
+        limits = [trial.left[kind], sum(some.values())]
+        limits += [_one_per_domain(trial, key, some) for key in role.apart]
+        limits += [_within_skew(trial, skew, some) for skew in skews]
+        return min(limits)
+
+    if first is None:
+        return Prospect(most_on(rooms), rooms)
+    starts: dict[Domain, dict[str, int]] = defaultdict(dict)
+    for name, room in rooms.items():
+        if (domain := domain_of(trial.nodes[name], first.keys)) is not None:
+            starts[domain][name] = room
+    ranked = [(-most_on(some), sum(some.values()), domain) for domain, some in starts.items()]
+    return Prospect(-min(ranked)[0], rooms, starts[min(ranked)[2]]) if ranked else Prospect(0, {})
+
+
+def _one_per_domain(trial: Trial, key: str, rooms: Mapping[str, int]) -> int:
+    by_value = _rooms_by_value(trial, key, rooms)
+    return by_value.pop(None, 0) + len(by_value)
+
+
+def _within_skew(trial: Trial, skew: Skew, rooms: Mapping[str, int]) -> int:
+    """No domain can end more than maxSkew above the one that fills up lowest."""
+    key = skew.spread.topology_key
+    by_value = _rooms_by_value(trial, key, rooms)
+    lowest = min(count + by_value[value] for (_, value), count in skew.counts.items()) if skew.has_enough_domains else 0
+    return sum(
+        max(0, min(room, lowest + skew.spread.max_skew - skew.counts[key, value]))
+        for value, room in by_value.items()
+        if value is not None and (key, value) in skew.counts
+    )
+
+
+def _rooms_by_value(trial: Trial, key: str, rooms: Mapping[str, int]) -> Counter[str | None]:
+    by_value: Counter[str | None] = Counter()
+    for name, room in rooms.items():
+        by_value[trial.nodes[name].labels.get(key)] += room
+    return by_value
