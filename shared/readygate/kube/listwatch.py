@@ -43,7 +43,13 @@ def object_key(raw: Json) -> str:
 
 class ListWatch:
     def __init__(
-        self, kube: Kube, resource: Resource, observer: Observer, namespace: str = "", labels: str = ""
+        self,
+        kube: Kube,
+        resource: Resource,
+        observer: Observer,
+        namespace: str = "",
+        labels: str = "",
+        fields: str = "",
     ) -> None:
         self.resource = resource
         self.complete_at = 0.0
@@ -52,6 +58,7 @@ class ListWatch:
         self._observer = observer
         self._namespace = namespace
         self._labels = labels
+        self._fields = fields
         self._keys: set[str] = set()
         self._version = ""
         self._unbroken_since = 0.0
@@ -76,7 +83,7 @@ class ListWatch:
 
     async def _list(self) -> None:
         started, listed, version = time.time(), set(), ""
-        async for page in self._kube.pages(self.resource, self._namespace, self._labels):
+        async for page in self._kube.pages(self.resource, self._namespace, self._labels, self._fields):
             version = page["metadata"]["resourceVersion"]
             listed.update(self._pass_on(raw, listed=True) for raw in page["items"] or ())
         for key in self._keys - listed:
@@ -91,6 +98,7 @@ class ListWatch:
             "resourceVersion": self._version,
             "timeoutSeconds": str(WATCH_SECONDS),
             "labelSelector": self._labels,
+            "fieldSelector": self._fields,
         }
         started, stopwatch = time.time(), time.monotonic()
         path = self.resource.path(self._namespace)
