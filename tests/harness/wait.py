@@ -5,7 +5,7 @@ import time
 POLL_SECONDS = 0.1
 
 
-def eventually(check, timeout=30):
+def eventually(check, timeout=30, every=POLL_SECONDS):
     """Returns the first truthy value of `check()`, trying again while it is falsy or raises AssertionError.
 
     None is falsy, so a check that is made of asserts must end by returning something.
@@ -20,7 +20,7 @@ def eventually(check, timeout=30):
         except AssertionError:
             if is_last_try:
                 raise
-            time.sleep(POLL_SECONDS)
+            time.sleep(every)
         else:
             return value
 
