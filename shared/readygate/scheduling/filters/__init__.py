@@ -21,7 +21,7 @@ from readygate.scheduling.types import Node, Pod, PodShape, Refusal
 __all__ = ["Refusal", "first_refusal", "may_use", "prepare"]
 
 STATIC_FILTERS = (cordon.check, taint_toleration.check, node_affinity.check)
-NODE_FILTERS = (volumes.prepare, host_ports.prepare, resources.prepare)
+NODE_FILTERS = (host_ports.prepare, resources.prepare, volumes.prepare)
 INTER_POD_FILTERS = (topology_spread.prepare, pod_affinity.prepare, pod_anti_affinity.prepare)
 
 

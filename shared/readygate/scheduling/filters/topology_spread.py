@@ -14,6 +14,9 @@ from readygate.scheduling.types import Node, Pod, Refusal, Spread
 class Skew(Tally):
     """One constraint. Unlike the other tallies it keeps zeros, for an empty domain sets the minimum."""
 
+    _domains_with: Counter[int]  # how many domains have each count, which keeps the minimum cheap
+    _least: int
+
     def __init__(self, spread: Spread, pod: Pod, cluster: Cluster) -> None:
         super().__init__(pod, cluster)
         self.spread = spread
@@ -83,7 +86,7 @@ class Skew(Tally):
             if (count := self._on_node.get(node.name)) is not None:
                 self.counts[key, node.labels[key]] = self.counts.get((key, node.labels[key]), 0) + count
         self._domains_with = Counter(self.counts.values())
-        self._least: int = min(self._domains_with, default=0)
+        self._least = min(self._domains_with, default=0)
 
 
 def prepare(pod: Pod, cluster: Cluster) -> Iterator[Tally]:

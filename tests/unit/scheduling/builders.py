@@ -1,0 +1,67 @@
+"""Short ways to write nodes, pods and their constraints."""
+
+from readygate.scheduling.cluster import Cluster
+from readygate.scheduling.parse import node_fields, pod_fields
+from readygate.scheduling.types import Node, Pod
+
+HOST = "kubernetes.io/hostname"
+GPU = "nvidia.com/gpu"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def node(name, cpu=4, gpus=0, pods=110, taints=(), cordoned=False, labels=None, **more_labels):
+    raw = {
+        "metadata": {"name": name, "labels": {HOST: name, **(labels or {}), **more_labels}},
+        "spec": {"taints": taints, "unschedulable": cordoned},
+        "status": {"allocatable": {"cpu": cpu, GPU: gpus, "pods": pods}},
+    }
+    return Node(**node_fields(raw))
+
+
+def pod(name="p", cpu=0, gpus=0, on="", labels=None, namespace="default", terminating=False, ports=(), **spec):
+    metadata = {"name": name, "uid": name, "namespace": namespace, "labels": labels}
+    if terminating:
+        metadata["deletionTimestamp"] = "2027-01-01T00:00:00Z"
+    container = {"resources": {"requests": {"cpu": cpu, GPU: gpus}}, "ports": ports}
+    return Pod(**pod_fields({"metadata": metadata, "spec": {"nodeName": on, "containers": [container], **spec}}))
+
+
+def gang(count, prefix="m", labels=None, **options):
+    labels = {"app": prefix, **(labels or {})}
+    return [pod(f"{prefix}{i}", labels={"index": str(i), **labels}, **options) for i in range(count)]
+
+
+def cluster_of(*things):
+    cluster = Cluster()
+    for thing in things:
+        (cluster.set_node if isinstance(thing, Node) else cluster.set_pod)(thing)
+    return cluster
+
+
+def expression(key, operator, *values):
+    return {"key": key, "operator": operator, "values": list(values)}
+
+
+def on_nodes(*terms):
+    """Each term is a list of expressions."""
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": each} for each in terms]}}}
+
+
+def term(key, app, **more):
+    return {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}, **more}
+
+
+def near(*terms):
+    return {"podAffinity": {REQUIRED: list(terms)}}
+
+
+def away(*terms):
+    return {"podAntiAffinity": {REQUIRED: list(terms)}}
+
+
+def spread(key, app, **more):
+    return term(key, app, **{"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", **more})
+
+
+def claim(name):
+    return {"name": name, "persistentVolumeClaim": {"claimName": name}}

@@ -1,0 +1,88 @@
+"""Packing against trying every member on every node in every order, through the one-pod filters."""
+
+import os
+from collections import Counter
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from readygate.scheduling.fit import explain
+from readygate.scheduling.packing import pack
+from readygate.scheduling.parse import node_fields, parse_node_affinity, pod_fields
+from readygate.scheduling.types import Node, Pod
+from tests.unit.scheduling.builders import cluster_of
+from tests.unit.scheduling.random_objects import TEAMS, VOLUMES, RandomObjects
+
+SEED = int(os.environ.get("READYGATE_TEST_SEED", "1"))
+
+
+def random_case(random, shapes, relations):
+    make = RandomObjects(random, ["one", "two"], node_count=random.randint(2, 5))
+    cluster = cluster_of(*(Node(**node_fields(raw)) for raw in make.nodes()))
+    for namespace, team in zip(make.namespaces, TEAMS, strict=True):
+        cluster.set_namespace(namespace, {"team": team})
+        for name, terms in VOLUMES.items():
+            cluster.set_claim(namespace, name, parse_node_affinity(terms and {"nodeSelectorTerms": terms}))
+    for i in range(random.randint(0, 3)):
+        resident = Pod(**pod_fields(make.pod(f"resident{i}")))
+        cluster.set_pod(replace(resident, uid=resident.name), random.choice(make.node_names))
+    templates = [Pod(**pod_fields(make.pod("", often=0.6, relations=relations))) for _ in range(shapes)]
+    members = [replace(random.choice(templates), uid=f"m{i}", namespace="one") for i in range(random.randint(2, 5))]
+    if shapes > 1 and random.random() < 0.3:  # one shape, told apart by labels alone
+        members = [replace(each, shape=members[0].shape) for each in members]
+    members = [replace(each, labels={**each.labels, "index": each.uid}) for each in members]
+    keys = random.choice([(), (), ("zone",), ("zone",), ("zone", "rack")])
+    return cluster, members, keys, set(random.sample(make.node_names, random.choice([0, 0, 1])))
+
+
+def released(member, keys, domain):
+    selector = (*member.shape.node_selector, *zip(keys, domain, strict=True))
+    return replace(member, shape=replace(member.shape, node_selector=selector))
+
+
+def most_that_fit(cluster, members, excluded):
+    seen = set()
+
+    def extend(state):
+        most, waiting = len(state), [each for each in members if not cluster.node_of(each.uid)]
+        for member in waiting:
+            for name in set(explain(member, cluster).fits) - excluded:
+                after = state | {(member.uid, name)}
+                if most < len(members) and after not in seen:
+                    seen.add(after)
+                    with cluster.assuming([(member, name)]):
+                        most = max(most, extend(after))
+        return most
+
+    return extend(frozenset())
+
+
+@pytest.mark.parametrize(("shapes", "relations"), [(1, 0), (1, 2), (3, 0), (2, 1), (3, 2)])
+def test_packing_places_as_many_as_brute_force(shapes, relations):
+    outcomes = Counter()
+    for case in range(250):
+        random = Random(f"{SEED}/{shapes}/{relations}/{case}")
+        cluster, members, keys, excluded = random_case(random, shapes, relations)
+        minimum = random.randint(1, len(members))
+        most = {
+            domain: most_that_fit(cluster, [released(each, keys, domain) for each in members], excluded)
+            for domain in cluster.domains(keys)
+        }
+        best = max(most.values(), default=0)
+        before = [explain(each, cluster) for each in members]
+
+        packing = pack(cluster, members, minimum, keys, excluded=excluded)
+
+        assert [explain(each, cluster) for each in members] == before, case
+        assert not packing.gave_up, case
+        assert len(packing.nodes) == (best if best >= minimum else 0), case
+        assert all(each.fits <= most[each.domain] for each in packing.candidates), case
+        assert (packing.shortfall is None) == (best == len(members)), case
+        by_uid = {each.uid: each for each in members}
+        for uid, name in packing.nodes.items():
+            member = released(by_uid[uid], keys, packing.domain)
+            assert name in set(explain(member, cluster).fits) - excluded, case
+            cluster.set_pod(member, name)
+        outcomes["all" if best == len(members) else "some" if packing.placed else "none"] += 1
+    assert min(outcomes[each] for each in ("all", "some", "none")) >= 15, outcomes
