@@ -4,7 +4,6 @@ The Makefile runs this with whatever Python the machine has, so it uses the stan
 """
 
 import hashlib
-import importlib.util
 import os
 import re
 import subprocess
@@ -39,9 +38,8 @@ def main(folder: Path) -> None:
     python = folder / "bin" / "python"
     if python.exists() and (folder / "bin" / "pip").exists():
         return
-    has_ensurepip = importlib.util.find_spec("ensurepip") is not None
-    venv.create(folder, symlinks=True, with_pip=has_ensurepip)
-    if has_ensurepip:
+    venv.create(folder, symlinks=True)
+    if subprocess.run([python, "-m", "ensurepip", "--default-pip"], capture_output=True).returncode == 0:
         return
     with tempfile.TemporaryDirectory() as scratch:
         wheel = Path(scratch, PIP_WHEEL)

@@ -7,12 +7,13 @@ import typer
 
 from readygate import __version__
 from readygate.errors import ReadygateError
-from readygate_cli.commands import run, sandbox
+from readygate_cli.commands import demo, run, sandbox
 from readygate_cli.text import printable
 
 app = typer.Typer(name="readygate", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 app.command(context_settings=run.PASS_FLAGS_THROUGH, add_help_option=False)(run.run)
+app.command()(demo.demo)
 app.command()(sandbox.sandbox)
 
 

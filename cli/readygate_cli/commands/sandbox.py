@@ -26,13 +26,12 @@ def sandbox(
 ) -> None:
     """Run a local cluster with Readygate on it, until Ctrl-C."""
     from readygate_cli.sandbox.cluster import OPTIONAL_PROCESSES, running_sandbox
-    from readygate_cli.sandbox.foreground import plain_console, require_linux, run_until_stopped, stay_up
+    from readygate_cli.sandbox.foreground import plain_console, run_until_stopped, stay_up
     from readygate_cli.sandbox.programs import find_programs
 
     left_out = {name.strip() for names in without or () for name in names.split(",")} - {""}
     if unknown := sorted(left_out - set(OPTIONAL_PROCESSES)):
         raise UsageError(f"--without cannot leave out {unknown[0]!r}: choose from {', '.join(OPTIONAL_PROCESSES)}")
-    require_linux()
     console = plain_console()
     programs = find_programs(console, left_out)
 

@@ -12,7 +12,6 @@ from typing import Any
 
 from rich.console import Console
 
-from readygate.errors import ReadygateError
 from readygate_cli.sandbox.cluster import Sandbox
 
 
@@ -26,11 +25,6 @@ class _Console(Console):
 def plain_console() -> Console:
     """Prints text as it is given: paths and messages are not markup."""
     return _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-
-
-def require_linux() -> None:
-    if not sys.platform.startswith("linux"):
-        raise ReadygateError("the sandbox runs on Linux only: use a Linux virtual machine or container")
 
 
 def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:

@@ -1,6 +1,7 @@
 """Finds the programs that the sandbox runs: a setting first, then PATH if the version suits, then the cache."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -67,6 +68,8 @@ def kubernetes_need(name: str, oldest: Version, newest: Version | None, fetched:
 
 def find_programs(console: Console, without: Collection[str] = ()) -> Mapping[str, Path]:
     """The path of each program, by name. Fetches what this machine lacks."""
+    if platform.system() != "Linux":
+        raise ReadygateError("the sandbox runs on Linux only: use a Linux virtual machine or container")
     api_server = find(kubernetes_need("kube-apiserver", OLDEST_KUBERNETES, None, FETCHED_KUBERNETES), console)
     major, minor = release = version_of(api_server, "kube-apiserver") or FETCHED_KUBERNETES
     needs = [

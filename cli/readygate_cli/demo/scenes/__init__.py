@@ -1,0 +1,9 @@
+"""The scenes, in order. Each starts from what the one before has left."""
+
+from readygate_cli.demo.scenes import gang, nodes, tenants
+
+SCENES = (
+    ("Nodes wait for their GPU driver", nodes.play),
+    ("Two tenants wait for a dataset", tenants.play),
+    ("A training gang waits for room in one rack", gang.play),
+)
