@@ -1,6 +1,7 @@
 """Requests to the API server. Every one has a timeout, and every failure is an `ApiError`."""
 
 import asyncio
+import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager

@@ -1,0 +1,31 @@
+# Releases and expires pods. An admission policy confines it to our gates, in managed namespaces.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: readygate-gate-releaser, namespace: readygate-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: readygate-gate-releaser}
+rules:
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, patch]
+- apiGroups: [""]
+  resources: [pods/status]
+  verbs: [patch]
+- apiGroups: [readygate.dev]
+  resources: [tenants]
+  verbs: [get]
+- apiGroups: [readygate.dev]
+  resources: [tenants/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: readygate-gate-releaser}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: readygate-gate-releaser}
+subjects:
+- {kind: ServiceAccount, name: readygate-gate-releaser, namespace: readygate-system}

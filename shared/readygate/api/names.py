@@ -1,0 +1,48 @@
+"""Labels, annotations, gates and keys that users see."""
+
+PREFIX = "readygate.dev/"
+
+MANAGED_LABEL = PREFIX + "managed"
+MANAGED, DRAINING = "true", "draining"
+GROUP_LABEL = PREFIX + "pod-group"
+
+TENANT_GATE = PREFIX + "tenant"
+GANG_GATE = PREFIX + "gang"
+
+EXPIRED_CONDITION = PREFIX + "Expired"
+
+READINESS_ANNOTATION = PREFIX + "readiness"
+RELEASE_ANNOTATION = PREFIX + "release"
+DEADLINES_ANNOTATION = PREFIX + "deadlines"
+DECISION_ANNOTATION = PREFIX + "decision"
+
+MIN_COUNT_ANNOTATION = PREFIX + "min-count"
+TOPOLOGY_KEY_ANNOTATION = PREFIX + "topology-key"
+GROUP_BY_ANNOTATION = PREFIX + "group-by"
+TIMEOUT_ANNOTATION = PREFIX + "timeout"
+BIND_TIMEOUT_ANNOTATION = PREFIX + "bind-timeout"
+ON_BIND_TIMEOUT_ANNOTATION = PREFIX + "on-bind-timeout"
+PROVISIONING_CLASS_ANNOTATION = PREFIX + "provisioning-class"
+GROUP_TEMPLATE_ANNOTATIONS = (
+    MIN_COUNT_ANNOTATION,
+    TOPOLOGY_KEY_ANNOTATION,
+    GROUP_BY_ANNOTATION,
+    TIMEOUT_ANNOTATION,
+    BIND_TIMEOUT_ANNOTATION,
+    ON_BIND_TIMEOUT_ANNOTATION,
+    PROVISIONING_CLASS_ANNOTATION,
+)
+
+# Shared with node-readiness-controller, whose stored objects must keep their meaning.
+RULE_FINALIZER = "readiness.node.x-k8s.io/cleanup-taints"
+BOOTSTRAP_COMPLETED_PREFIX = "readiness.k8s.io/bootstrap-completed-"
+TAINT_PREFIXES = (
+    "readiness.k8s.io/",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+)
+
+
+def gate_prefixes(extra: str = "") -> tuple[str, ...]:
+    """A gate is ours if it starts with one of these. `extra` is the install setting: more, with commas between."""
+    return (PREFIX, *(prefix.strip().rstrip("/") + "/" for prefix in extra.split(",") if prefix.strip()))

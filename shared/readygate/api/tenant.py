@@ -1,0 +1,64 @@
+"""Tenant: how fast and how much a team's pods may be released."""
+
+from functools import cached_property
+from typing import Annotated
+
+from pydantic import Field, WithJsonSchema, field_validator
+
+from readygate.api.base import LabelSelector, Model, Status
+from readygate.api.values import INT_OR_STRING, Count, PositiveCount, PositiveDuration, QualifiedName, Time
+from readygate.scheduling.quantity import parse_amount
+
+_QUANTITY = r"^\+?([0-9]{1,19}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$"
+Quantity = Annotated[int | str, WithJsonSchema(INT_OR_STRING | {"pattern": _QUANTITY, "minimum": 0})]
+
+
+class BatchLimit(Model):
+    label: QualifiedName = Field(description="Pods of a namespace with the same value of this label are one batch.")
+    max_active: Count = Field(description="The most active pods of one batch.")
+
+
+class TenantSpec(Model):
+    """Limits on the release of the pods of some namespaces."""
+
+    namespace_selector: LabelSelector = Field(
+        description="The tenant's namespaces, among the managed ones. Of two matching Tenants the older one wins."
+    )
+    releases_per_second: float = Field(50, gt=0, description="The steady rate of release.")
+    burst: PositiveCount = Field(100, description="How many pods may go at once after a quiet time.")
+    in_flight_timeout: PositiveDuration = Field(
+        300.0, description="A pod that stays unbound for longer no longer counts as in flight."
+    )
+    max_in_flight: Count | None = Field(None, description="The most pods that are released and not yet bound.")
+    max_active: Count | None = Field(None, description="The most pods that are released and not finished.")
+    quota: dict[str, Quantity] = Field({}, max_length=64, description="The most that active pods may request together.")
+    batch: BatchLimit | None = Field(None, description="A limit for each batch.")
+    max_gated: Count | None = Field(None, description="Admission refuses more gated pods than this. Approximate.")
+    weight: float = Field(1, gt=0, description="The tenant's share of the releaser when tenants compete.")
+
+    @field_validator("quota")
+    @classmethod
+    def _holds_quantities(cls, quota: dict[str, int | str]) -> dict[str, int | str]:
+        for resource, quantity in quota.items():
+            if parse_amount(resource, quantity) < 0:
+                raise ValueError(f"{resource} is negative")
+        return quota
+
+    @cached_property
+    def quota_amounts(self) -> dict[str, int]:
+        """By resource name. ResourceQuota's spelling, `requests.cpu`, means the same."""
+        quantities = {name.removeprefix("requests."): quantity for name, quantity in self.quota.items()}
+        return {resource: parse_amount(resource, quantity) for resource, quantity in quantities.items()}
+
+
+class TenantStatus(Status):
+    """The tenant's usage and queue."""
+
+    active: int = Field(0, description="Pods that are released and not finished.")
+    in_flight: int = Field(0, description="Pods that are released and not yet bound.")
+    gated: int = Field(0, description="Pods with one of Readygate's gates.")
+    queued: int = Field(0, description="Gated pods that wait for the tenant's limits alone.")
+    never_fit: int = Field(0, description="Gated pods that ask for more than the limits will ever allow.")
+    usage: dict[str, str] = Field({}, description="What active pods request of each resource in the quota.")
+    limited_by: str | None = Field(None, description="The limit that holds the head of the queue.")
+    last_release_time: Time | None = Field(None, description="When a pod was last released.")

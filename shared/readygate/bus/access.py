@@ -1,0 +1,33 @@
+"""Who may do what on the bus, as nats-server configuration. Whoever can publish a verdict can lift a taint."""
+
+import orjson
+
+from readygate.bus.connection import inbox_prefix
+from readygate.events.topics import TOPICS
+
+USERS = tuple(dict.fromkeys(user for topic in TOPICS for user in (topic.publisher, *topic.readers)))
+
+
+def password_variable(user: str) -> str:
+    return "NATS_PASSWORD_" + user.upper().replace("-", "_")
+
+
+def may_publish(user: str) -> list[str]:
+    subjects = []
+    for topic in TOPICS:
+        if user == topic.publisher:
+            subjects.append(topic.subject + ".>")
+            subjects += [f"$JS.API.STREAM.{verb}.{topic.stream}" for verb in ("CREATE", "UPDATE", "INFO", "MSG.DELETE")]
+        if user == topic.publisher or user in topic.readers:
+            subjects += [f"$JS.API.CONSUMER.CREATE.{topic.stream}", f"$JS.FC.{topic.stream}.>"]
+    return subjects
+
+
+def users_config() -> str:
+    lines = ["authorization {", "  users = ["]
+    for user in USERS:
+        lines += ["    {", f"      user: {user}", f"      password: ${password_variable(user)}", "      permissions {"]
+        lines += [f'        subscribe: ["{inbox_prefix(user)}.>"]', "        publish: ["]
+        lines += [f"          {orjson.dumps(subject).decode()}" for subject in may_publish(user)]
+        lines += ["        ]", "      }", "    }"]
+    return "\n".join([*lines, "  ]", "}", ""])

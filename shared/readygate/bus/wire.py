@@ -1,0 +1,71 @@
+"""How keys, positions and checksums are written in messages."""
+
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any
+from urllib.parse import quote, unquote
+
+from pydantic import TypeAdapter
+
+from readygate.events.topics import Topic
+from readygate.events.watermark import Watermark
+
+# "<epoch> <sequence>": where the publisher began its turn, and where it meant this message to be stored.
+POSITION_HEADER = "Readygate-Position"
+WATERMARK = TypeAdapter(Watermark)
+_CHECKSUM_RANGE = 2**63
+
+
+def subject_of(topic: Topic[Any], key: str | None) -> str:
+    """None is the watermark's key. Any text is a safe key: it becomes one token, without wildcards."""
+    if key is None:
+        return f"{topic.subject}.watermark"
+    return f"{topic.subject}.of.{quote(key, safe='/').replace('.', '%2E')}"
+
+
+@dataclass(slots=True)
+class Entry:
+    sequence: int
+    genuine: bool  # written here by the topic's publisher: not a stray, a copy or a deposed publisher's late write
+    key: str | None
+    payload: bytes  # empty for a tombstone
+
+    @property
+    def checksum(self) -> int:
+        return checksum_of(self.key or "", self.payload)
+
+
+def checksum_of(key: str, payload: bytes) -> int:
+    return int.from_bytes(blake2b(key.encode() + payload, digest_size=7).digest())
+
+
+class Checksums:
+    """The checksum of each key's event, and their sum."""
+
+    def __init__(self) -> None:
+        self.by_key: dict[str, int] = {}
+        self.total = 0
+
+    def set(self, key: str, checksum: int | None) -> None:
+        self.total = (self.total - self.by_key.pop(key, 0) + (checksum or 0)) % _CHECKSUM_RANGE
+        if checksum is not None:
+            self.by_key[key] = checksum
+
+
+class EntryReader:
+    """Reads one stream's messages, in order."""
+
+    def __init__(self, topic: Topic[Any]) -> None:
+        self._watermark = subject_of(topic, None)
+        self._prefix = subject_of(topic, "")
+        self._epoch = 0
+
+    def read(self, subject: str, sequence: int, position: str, payload: bytes) -> Entry:
+        epoch, _, intended = position.partition(" ")
+        genuine = intended == str(sequence) and epoch.isdecimal() and len(epoch) < 20
+        genuine = genuine and self._epoch <= int(epoch) <= sequence
+        if not genuine or not (subject == self._watermark or subject.startswith(self._prefix)):
+            return Entry(sequence, False, subject, payload)
+        self._epoch = int(epoch)
+        key = None if subject == self._watermark else unquote(subject.removeprefix(self._prefix))
+        return Entry(sequence, True, key, payload)

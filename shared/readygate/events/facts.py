@@ -1,0 +1,186 @@
+"""Facts: the small part of an object that decisions need.
+
+A field with `compare=False` rides along, and a change in it alone is no new fact.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from readygate.api import names
+from readygate.api.group import GroupSpec, GroupStatus
+from readygate.api.policy import PolicySpec
+from readygate.api.records import Change, Deadline, RuleRecord, Seat
+from readygate.api.rule import RuleSpec
+from readygate.api.signal import SignalSpec
+from readygate.api.tenant import TenantSpec
+from readygate.scheduling.parse import intern_shape
+from readygate.scheduling.types import Node, Pod
+
+# "old": past maxAge, but the reporter may only have been unable to write. It releases no node, and holds no released one.
+Freshness = Literal["fresh", "old", "stale"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ConditionFact:
+    status: str
+    since: float = 0.0  # when the status last changed
+    freshness: tuple[tuple[float, Freshness], ...] = ()  # for each maxAge with which a rule names this condition
+    # These two are set only once it is not fresh, so that heartbeats cause no facts.
+    last_heartbeat: float | None = None  # as the node states it
+    heard_at: float | None = None  # the same, but never in the future
+    after_reboot: bool = False  # reported since a reboot that the node's record doesn't know of yet
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NodeFact(Node):
+    uid: str
+    resource_version: str = field(default="", compare=False)
+    basis: str = ""  # see `project.node_basis`
+    created: float = 0.0
+    boot_id: str = ""
+    conditions: dict[str, ConditionFact] = field(default_factory=dict)
+    record: dict[str, RuleRecord] = field(default_factory=dict)
+    bootstrapped: tuple[str, ...] = ()  # the UIDs or names of the rules whose completion annotation it has
+
+    @property
+    def ready(self) -> bool:
+        return "Ready" in self.conditions and self.conditions["Ready"].status == "True"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ImagesFact:
+    """The images that a node lists, under their full names."""
+
+    images: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PodFact(Pod):
+    """Every unfinished pod, and the finished members of groups."""
+
+    resource_version: str = field(default="", compare=False)
+    created: float = 0.0
+    priority: int = 0
+    gates: tuple[str, ...] = ()  # everybody's
+    finished: Literal["", "Succeeded", "Failed"] = ""
+    unschedulable: bool = False  # the scheduler has tried, and found no node
+    released_at: float | None = None
+    # While it is gated:
+    images: tuple[str, ...] = ()
+    deadlines: dict[str, Deadline] | None = None  # by gate
+    expired: bool = False
+    native_group: str = ""  # its PodGroup of Kubernetes' own kind
+    # For a member of a group:
+    owner: Owner | None = None
+    group_template: dict[str, str] | None = None  # the annotations from which its PodGroup is made
+    node_affinity: dict[str, Any] | None = None  # as it is stored, since the release must write its lists back whole
+    seat: Seat | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", intern_shape(self.shape))
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def group(self) -> str:
+        return self.labels.get(names.GROUP_LABEL, "")
+
+    def is_live(self, now: float) -> bool:
+        return not self.finished and (self.deleted_at is None or now < self.deleted_at)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NamespaceFact:
+    name: str
+    labels: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def served(self) -> bool:
+        """Its gated pods are ours to release."""
+        return self.labels.get(names.MANAGED_LABEL) in (names.MANAGED, names.DRAINING)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ResourceFact:
+    """One of our resources. An invalid one has no spec and an `error`, and must not be mistaken for a deleted one."""
+
+    name: str
+    namespace: str = ""
+    uid: str
+    resource_version: str = field(default="", compare=False)
+    generation: int = 0
+    created: float = 0.0
+    deleting: bool = False
+    error: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RuleFact(ResourceFact):
+    spec: RuleSpec | None = None
+    has_finalizer: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PolicyFact(ResourceFact):
+    spec: PolicySpec | None = None
+
+    @property
+    def gate(self) -> str:
+        return (self.spec and self.spec.gate) or names.PREFIX + self.name
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SignalFact(ResourceFact):
+    spec: SignalSpec | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TenantFact(ResourceFact):
+    spec: TenantSpec | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GroupFact(ResourceFact):
+    spec: GroupSpec | None = None
+    status: GroupStatus | None = None
+    decision: Change | None = None  # a person's latest
+
+
+@dataclass(frozen=True, slots=True)
+class TestResult:
+    __test__ = False  # not one for pytest
+
+    passed: bool
+    observed: str = ""  # only ever taken from an object's status
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ObjectFact:
+    """The answers to what policies ask of an object, and none of its contents."""
+
+    uid: str
+    resource_version: str = field(default="", compare=False)
+    results: dict[str, TestResult] = field(default_factory=dict)  # by `ObjectRequirement.test`
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KindFact:
+    """A kind that policies name."""
+
+    namespaced: bool = True
+    reason: str = ""  # why it cannot be watched: UnknownKind or Forbidden
+    message: str = ""

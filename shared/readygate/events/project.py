@@ -1,0 +1,175 @@
+"""From raw objects to facts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from readygate.api import names, records
+from readygate.api.base import Model
+from readygate.api.group import GroupSpec, GroupStatus
+from readygate.api.policy import PolicySpec
+from readygate.api.rule import RuleSpec
+from readygate.api.signal import SignalSpec
+from readygate.api.tenant import TenantSpec
+from readygate.errors import describe_invalid
+from readygate.events import facts
+from readygate.events.digest import digest
+from readygate.events.images import full_image_name
+from readygate.scheduling.parse import node_fields, parse_time, pod_fields
+
+Raw = Mapping[str, Any]
+
+
+def conditions_of(raw: Raw) -> dict[str, Raw]:
+    return {each.get("type", ""): each for each in (raw.get("status") or {}).get("conditions") or ()}
+
+
+def annotations_of(raw: Raw) -> Mapping[str, str]:
+    return raw["metadata"].get("annotations") or {}
+
+
+def time_of(raw: Raw, field: str) -> float:
+    """0 if it is absent."""
+    return max(parse_time(text), 0.0) if (text := raw.get(field)) else 0.0
+
+
+def heartbeat_of(condition: Raw) -> float:
+    return time_of(condition, "lastHeartbeatTime") or time_of(condition, "lastTransitionTime")
+
+
+def boot_id_of(node: Raw) -> str:
+    return str(((node.get("status") or {}).get("nodeInfo") or {}).get("bootID", ""))
+
+
+def node_basis(raw: Raw) -> str:
+    """A digest of all that a node's verdict rests on. Heartbeats and other people's taints are not in it."""
+    ours = (names.READINESS_ANNOTATION, names.BOOTSTRAP_COMPLETED_PREFIX)
+    return digest(
+        raw["metadata"].get("uid"),
+        raw["metadata"].get("labels"),
+        {key: value for key, value in annotations_of(raw).items() if key.startswith(ours)},
+        [
+            taint
+            for taint in (raw.get("spec") or {}).get("taints") or ()
+            if taint["key"].startswith(names.TAINT_PREFIXES)
+        ],
+        {type_: condition.get("status") for type_, condition in conditions_of(raw).items()},
+        boot_id_of(raw),
+    )
+
+
+def project_node(raw: Raw) -> facts.NodeFact:
+    """Without the freshness of its conditions, which takes a history: see `heartbeats`."""
+    annotations = annotations_of(raw)
+    completed = names.BOOTSTRAP_COMPLETED_PREFIX
+    return facts.NodeFact(
+        **node_fields(raw),
+        **_identity(raw),
+        uid=raw["metadata"].get("uid", ""),
+        basis=node_basis(raw),
+        boot_id=boot_id_of(raw),
+        conditions={
+            type_: facts.ConditionFact(status=condition.get("status", "Unknown"))
+            for type_, condition in conditions_of(raw).items()
+        },
+        record=records.read(records.READINESS, annotations, names.READINESS_ANNOTATION) or {},
+        bootstrapped=tuple(sorted(key.removeprefix(completed) for key in annotations if key.startswith(completed))),
+    )
+
+
+def project_images(node: Raw) -> facts.ImagesFact:
+    listed = (node.get("status") or {}).get("images") or ()
+    return facts.ImagesFact(images=frozenset(full_image_name(n) for image in listed for n in image.get("names") or ()))
+
+
+def project_pod(raw: Raw) -> facts.PodFact:
+    spec, annotations, conditions = raw["spec"], annotations_of(raw), conditions_of(raw)
+    phase = (raw.get("status") or {}).get("phase")
+    gates = tuple(gate["name"] for gate in spec.get("schedulingGates") or ())
+    release = records.read(records.RELEASE, annotations, names.RELEASE_ANNOTATION)
+    fields = pod_fields(raw) | _identity(raw)
+    if gates:
+        containers = (*(spec.get("initContainers") or ()), *spec["containers"])
+        fields.update(
+            images=tuple(sorted({full_image_name(container.get("image", "")) for container in containers})),
+            deadlines=records.read(records.DEADLINES, annotations, names.DEADLINES_ANNOTATION),
+            expired=conditions.get(names.EXPIRED_CONDITION, {}).get("status") == "True",
+            native_group=native_group_of(raw),
+        )
+    if names.GROUP_LABEL in fields["labels"]:
+        template = {key: annotations[key] for key in names.GROUP_TEMPLATE_ANNOTATIONS if key in annotations}
+        fields.update(
+            owner=controller_of(raw),
+            group_template=template if names.MIN_COUNT_ANNOTATION in template else None,
+            node_affinity=(spec.get("affinity") or {}).get("nodeAffinity") if gates else None,
+            seat=release and release.seat,
+        )
+    return facts.PodFact(
+        **fields,
+        priority=spec.get("priority") or 0,
+        gates=gates,
+        finished=phase if phase in ("Succeeded", "Failed") else "",
+        unschedulable=conditions.get("PodScheduled", {}).get("reason") == "Unschedulable",
+        released_at=release.time if release else None,
+    )
+
+
+def native_group_of(pod: Raw) -> str:
+    return str((pod["spec"].get("schedulingGroup") or {}).get("podGroupName") or "")
+
+
+def controller_of(raw: Raw) -> facts.Owner | None:
+    for owner in raw["metadata"].get("ownerReferences") or ():
+        if owner.get("controller"):
+            return facts.Owner(owner["apiVersion"], owner["kind"], owner["name"], owner["uid"])
+    return None
+
+
+def project_namespace(raw: Raw) -> facts.NamespaceFact:
+    return facts.NamespaceFact(name=raw["metadata"]["name"], labels=raw["metadata"].get("labels") or {})
+
+
+def project_rule(raw: Raw) -> facts.RuleFact:
+    has_finalizer = names.RULE_FINALIZER in (raw["metadata"].get("finalizers") or ())
+    return facts.RuleFact(**_resource(raw, RuleSpec), has_finalizer=has_finalizer)
+
+
+def project_policy(raw: Raw) -> facts.PolicyFact:
+    return facts.PolicyFact(**_resource(raw, PolicySpec))
+
+
+def project_signal(raw: Raw) -> facts.SignalFact:
+    return facts.SignalFact(**_resource(raw, SignalSpec))
+
+
+def project_tenant(raw: Raw) -> facts.TenantFact:
+    return facts.TenantFact(**_resource(raw, TenantSpec))
+
+
+def project_group(raw: Raw) -> facts.GroupFact:
+    return facts.GroupFact(
+        **_resource(raw, GroupSpec),
+        status=GroupStatus.model_validate(raw["status"]) if raw.get("status") else None,
+        decision=records.read(records.DECISION, annotations_of(raw), names.DECISION_ANNOTATION),
+    )
+
+
+def _identity(raw: Raw) -> dict[str, Any]:
+    metadata = raw["metadata"]
+    return {"resource_version": metadata.get("resourceVersion", ""), "created": time_of(metadata, "creationTimestamp")}
+
+
+def _resource(raw: Raw, spec_model: type[Model]) -> dict[str, Any]:
+    metadata = raw["metadata"]
+    fields = _identity(raw) | {
+        "name": metadata.get("name", ""),
+        "namespace": metadata.get("namespace", ""),
+        "uid": metadata.get("uid", ""),
+        "generation": metadata.get("generation", 0),
+        "deleting": bool(metadata.get("deletionTimestamp")),
+    }
+    try:
+        return fields | {"spec": spec_model.model_validate(raw.get("spec") or {})}
+    except ValidationError as error:
+        return fields | {"error": describe_invalid(error, "spec")}

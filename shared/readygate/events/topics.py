@@ -1,0 +1,60 @@
+"""The topics of the bus: what each carries, who alone publishes it, and who may read it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from pydantic import TypeAdapter
+
+from readygate.events import facts, verdicts
+from readygate.events.audit import AuditRecord
+from readygate.services import CONDITION_WATCHER, GATE_RELEASER, GROUP_PLANNER, RULE_EVALUATOR, TAINT_WRITER
+
+E = TypeVar("E")
+VERSION = "v1"
+AUDITOR = "auditor"  # the bus user of `readygate audit`
+
+
+@dataclass(frozen=True)
+class Topic(Generic[E]):
+    name: str  # for a fact, also its input's name in watermarks
+    event: type[E]
+    readers: tuple[str, ...]
+    publisher: str = CONDITION_WATCHER
+
+    @cached_property
+    def subject(self) -> str:
+        return f"readygate.{VERSION}.{self.name}"
+
+    @cached_property
+    def stream(self) -> str:
+        return self.subject.replace(".", "_").replace("-", "_").upper()
+
+    @cached_property
+    def form(self) -> TypeAdapter[E]:
+        return TypeAdapter(self.event)
+
+    def encode(self, event: E) -> bytes:
+        return self.form.dump_json(event, exclude_defaults=True)
+
+    def decode(self, payload: bytes) -> E:
+        return self.form.validate_json(payload)
+
+
+NODES = Topic("nodes", facts.NodeFact, (RULE_EVALUATOR, GROUP_PLANNER))
+IMAGES = Topic("images", facts.ImagesFact, (RULE_EVALUATOR,))
+PODS = Topic("pods", facts.PodFact, (RULE_EVALUATOR, GROUP_PLANNER, GATE_RELEASER))
+NAMESPACES = Topic("namespaces", facts.NamespaceFact, (GROUP_PLANNER, GATE_RELEASER))
+RULES = Topic("rules", facts.RuleFact, (RULE_EVALUATOR, GROUP_PLANNER))
+POLICIES = Topic("policies", facts.PolicyFact, (RULE_EVALUATOR, GROUP_PLANNER, GATE_RELEASER))
+SIGNALS = Topic("signals", facts.SignalFact, (RULE_EVALUATOR,))
+TENANTS = Topic("tenants", facts.TenantFact, (GROUP_PLANNER, GATE_RELEASER))
+GROUPS = Topic("groups", facts.GroupFact, (GROUP_PLANNER,))
+OBJECTS = Topic("objects", facts.ObjectFact, (RULE_EVALUATOR,))
+KINDS = Topic("kinds", facts.KindFact, (RULE_EVALUATOR,))
+NODE_VERDICTS = Topic("node-verdicts", verdicts.NodeVerdict, (TAINT_WRITER,), RULE_EVALUATOR)
+POD_VERDICTS = Topic("pod-verdicts", verdicts.PodVerdict, (GROUP_PLANNER, GATE_RELEASER), RULE_EVALUATOR)
+PLACEMENTS = Topic("placements", verdicts.Placement, (GATE_RELEASER,), GROUP_PLANNER)
+AUDIT = Topic("audit", AuditRecord, (AUDITOR,))  # a log; all the others hold state
+
+TOPICS: tuple[Topic[Any], ...] = tuple(value for value in list(globals().values()) if isinstance(value, Topic))
