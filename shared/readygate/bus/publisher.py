@@ -91,7 +91,7 @@ class Publisher(Generic[E]):
                 await subscription.unsubscribe()
 
     async def _take_over(self, client: Client, turn: "_Turn[E]") -> None:
-        """Voids the last watermark, which stops the readers until we have learnt what the stream holds and mended it."""
+        """Voids the last watermark, which stops the readers until we have read the stream and mended it."""
         await turn.send(None, WATERMARK.dump_json(Watermark()))
         await turn.settle()
         on_bus = Checksums()

@@ -16,7 +16,7 @@ from readygate.api.tenant import TenantSpec
 from readygate.scheduling.parse import intern_shape
 from readygate.scheduling.types import Node, Pod
 
-# "old": past maxAge, but the reporter may only have been unable to write. It releases no node, and holds no released one.
+# "old": past maxAge, but the reporter may only have been unable to write. It neither releases nor holds again.
 Freshness = Literal["fresh", "old", "stale"]
 
 

@@ -62,10 +62,10 @@ async def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
         tls.check_hostname = False
         tls.verify_mode = ssl.CERT_NONE
     return Credentials(
-        server=settings.host.rstrip("/"),
+        server=str(settings.host).rstrip("/"),
         tls=tls,
         authorization=settings.api_key.get("BearerToken", ""),
-        namespace=loader.current_context["context"].get("namespace") or "default",
+        namespace=(loader.current_context or {}).get("context", {}).get("namespace") or "default",
         server_name=settings.tls_server_name,
         proxy=settings.proxy,
     )

@@ -82,7 +82,8 @@ class ListWatch:
                 await asyncio.sleep(max(error.retry_after, backoff(failures, longest=3.0)))
 
     async def _list(self) -> None:
-        started, listed, version = time.time(), set(), ""
+        started, version = time.time(), ""
+        listed: set[str] = set()
         async for page in self._kube.pages(self.resource, self._namespace, self._labels, self._fields):
             version = page["metadata"]["resourceVersion"]
             listed.update(self._pass_on(raw, listed=True) for raw in page["items"] or ())

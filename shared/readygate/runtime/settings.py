@@ -77,7 +77,7 @@ S = TypeVar("S", bound=Settings)
 
 def read_settings(model: type[S], command: str, arguments: Sequence[str]) -> S:
     try:
-        return model(_cli_parse_args=list(arguments), _cli_prog_name=command)  # type: ignore[call-arg]
+        return model(_cli_parse_args=list(arguments), _cli_prog_name=command)
     except SettingsError as error:
         raise UsageError(f"{str(error).removeprefix('error parsing CLI: ')} (see {command} --help)") from error
     except ValidationError as error:

@@ -1,0 +1,131 @@
+"""Whether one rule holds one node that it selects."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from readygate.api.records import RuleRecord
+from readygate.api.rule import RuleSpec, RuleTaint
+from readygate.decisions.conditions import Assessment, Clock, assess
+from readygate.events.facts import NodeFact, RuleFact
+from readygate.scheduling.types import Taint
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    hold: bool
+    # Held: Unready, Rebooted, Settling (releaseAfter). Not held: Ready, Bootstrapped, Exempt, Unproven (its heartbeat
+    # is old, after an outage), Failing (holdAfter), Spared (maxHeld).
+    reason: str
+    assessment: Assessment
+    record: RuleRecord  # what to remember, apart from the taint and the last change
+    bootstrapped: bool = False
+    changes_at: float = math.inf  # on the proven clock
+
+    @property
+    def uses_max_held(self) -> bool:
+        """A node that had been released, and is held again."""
+        return self.hold and self.record.passed and not self.bootstrapped
+
+    @property
+    def unfit(self) -> bool:
+        """Held, about to be, or spared only by a limit: no place for new work."""
+        return self.hold or self.reason in ("Failing", "Spared")
+
+
+def selects(rule: RuleFact, node: NodeFact) -> bool:
+    return rule.spec is not None and rule.spec.node_selector.compiled.matches(node.labels)
+
+
+def record_of(rule: RuleFact, node: NodeFact) -> RuleRecord:
+    record = node.record.get(rule.name)
+    return record if record and record.uid == rule.uid else RuleRecord(uid=rule.uid)
+
+
+def taint_in_slot(wanted: RuleTaint, node: NodeFact) -> Taint | None:
+    return next((taint for taint in node.taints if (taint.key, taint.effect) == wanted.slot), None)
+
+
+def is_foreign(wanted: RuleTaint, taint: Taint, node: NodeFact) -> bool:
+    """A taint with the rule's key and effect is somebody else's if its value differs and no rule of ours put it there."""
+    if not wanted.value or taint.value in ("", wanted.value):
+        return False
+    owned = (record.taint for record in node.record.values() if record.taint)
+    return not any(each.slot == wanted.slot and each.value == taint.value for each in owned)
+
+
+def has_taint(wanted: RuleTaint, node: NodeFact) -> bool:
+    taint = taint_in_slot(wanted, node)
+    return taint is not None and not is_foreign(wanted, taint, node)
+
+
+def is_bootstrapped(rule: RuleFact, node: NodeFact) -> bool:
+    marked = rule.uid in node.bootstrapped or rule.name in node.bootstrapped
+    return marked and rule.spec is not None and rule.spec.bootstrap_only
+
+
+def judge(rule: RuleFact, spec: RuleSpec, node: NodeFact, clock: Clock, may_hold_again: bool = True) -> Judgement:
+    """`may_hold_again`: maxHeld has room for this node.
+
+    A dry-run or paused rule keeps no timers on the node, so its judgement is the one that the delays would end in.
+    """
+    safeguards, record = spec.safeguards, record_of(rule, node)
+    rebooted = safeguards.rearm_on_reboot and bool(node.boot_id) and record.boot_id not in ("", node.boot_id)
+    assessment = assess(spec, node, clock, rebooted)
+    bootstrapped = is_bootstrapped(rule, node) and not rebooted
+    held = has_taint(spec.taint, node) or (record.taint is not None and not bootstrapped)
+    released = not rebooted and (record.passed or (not held and node.created <= rule.created))
+    boot_id = (record.boot_id or node.boot_id) if safeguards.rearm_on_reboot else ""
+
+    def outcome(
+        hold: bool, reason: str, until: float = math.inf, done: bool = bootstrapped, **notes: object
+    ) -> Judgement:
+        kept = {"passing_since": None, "failing_since": None, "exempt_until": None, "boot_id": boot_id, **notes}
+        changed = {name: value for name, value in kept.items() if getattr(record, name) != value}
+        noted = record.but(**changed) if changed else record
+        return Judgement(hold, reason, assessment, noted, done, min(until, assessment.changes_at))
+
+    def elapses_at(delay: float, recorded_start: float | None) -> float:
+        # The record survives restarts; the conditions' own times reveal a flap that we did not see.
+        return max(recorded_start or clock.now, assessment.since) + delay if delay and spec.changes_nodes else 0.0
+
+    if record.exempt_until and clock.proven < record.exempt_until:
+        return outcome(False, "Exempt", record.exempt_until, exempt_until=record.exempt_until)
+    if bootstrapped and not held:
+        return outcome(False, "Bootstrapped")
+    if assessment.passes:
+        if held and clock.proven < (release_at := elapses_at(safeguards.release_after, record.passing_since)):
+            return outcome(True, "Settling", release_at, passing_since=record.passing_since or clock.now)
+        # An untainted node's pass costs a write, so it is noted only where a safeguard will ask for it.
+        is_asked = not spec.bootstrap_only and bool(
+            safeguards.max_age or safeguards.hold_after or safeguards.max_held is not None
+        )
+        passed = held or record.passed or (is_asked and not released)
+        this_boot = boot_id and (node.boot_id or boot_id)
+        return outcome(False, "Ready", done=spec.bootstrap_only, passed=passed, boot_id=this_boot, rebooted_at=None)
+    if rebooted:
+        return outcome(True, "Rebooted", passed=False, rebooted_at=record.rebooted_at or clock.now)
+    if held or not released:
+        return outcome(True, "Unready")
+    if assessment.passes is None:
+        return outcome(False, "Unproven", failing_since=record.failing_since)
+    failing_since = (record.failing_since or clock.now) if safeguards.hold_after else None
+    if clock.proven < (hold_at := elapses_at(safeguards.hold_after, record.failing_since)):
+        return outcome(False, "Failing", hold_at, failing_since=failing_since)
+    if not may_hold_again:
+        return outcome(False, "Spared", failing_since=failing_since)
+    return outcome(True, "Unready", passed=True)
+
+
+def unfit_by(rules: Iterable[RuleFact], node: NodeFact, now: float) -> RuleFact | None:
+    """The first rule that holds the node, or is about to."""
+    for rule in rules:
+        spec = rule.spec
+        if spec is None or rule.deleting or not selects(rule, node):
+            continue
+        if spec.changes_nodes:
+            if judge(rule, spec, node, Clock(now, now)).unfit:
+                return rule
+        elif record_of(rule, node).taint and has_taint(spec.taint, node):
+            return rule
+    return None
