@@ -22,6 +22,10 @@ class Taint:
     value: str = ""
     time_added: str | None = None  # kept so that a rewrite of the atomic taint list changes no other taint
 
+    def to_json(self) -> dict[str, str]:
+        fields = {"key": self.key, "value": self.value, "effect": self.effect, "timeAdded": self.time_added}
+        return {name: value for name, value in fields.items() if value}
+
     def __str__(self) -> str:
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 

@@ -11,7 +11,7 @@ from readygate.scheduling.fit import explain
 from readygate.scheduling.packing import pack
 from readygate.scheduling.parse import node_fields, parse_node_affinity, pod_fields
 from readygate.scheduling.types import Node, Pod
-from tests.unit.scheduling.builders import cluster_of
+from tests.unit.scheduling.builders import HOST, away, cluster_of, gang, near, node, pod, spread, term
 from tests.unit.scheduling.random_objects import TEAMS, VOLUMES, RandomObjects
 
 SEED = int(os.environ.get("READYGATE_TEST_SEED", "1"))
@@ -86,3 +86,37 @@ def test_packing_places_as_many_as_brute_force(shapes, relations):
             cluster.set_pod(member, name)
         outcomes["all" if best == len(members) else "some" if packing.placed else "none"] += 1
     assert min(outcomes[each] for each in ("all", "some", "none")) >= 15, outcomes
+
+
+def most_of_one_shape(cluster, members):
+    """Such members are interchangeable, so a state is only the nodes used. That reaches larger groups."""
+    states = {()}
+    for count, member in enumerate(members):
+        following = set()
+        for state in states:
+            with cluster.assuming(zip(members, state, strict=False)):
+                following |= {tuple(sorted((*state, name))) for name in explain(member, cluster).fits}
+        if not following:
+            return count
+        states = following
+    return len(members)
+
+
+def test_one_shape_with_constraints_over_several_keys():
+    keys = ["zone", "rack", HOST]
+    for case in range(300):
+        random = Random(f"{SEED}/{case}")
+        nodes = []
+        for i in range(random.randint(3, 7)):
+            rack = random.randrange(4)
+            zone = rack % 2 if case % 3 else random.randrange(2)  # at times, racks cut across zones
+            nodes.append(node(f"n{i}", cpu=random.randint(1, 3), rack=f"r{rack}", zone=f"z{zone}"))
+        residents = [pod(f"r{i}", on=random.choice(nodes).name, labels={"app": "m"}) for i in range(case % 4)]
+        spreads = [spread(key, "m", maxSkew=random.choice([1, 1, 2])) for key in random.sample(keys, case % 2 + 2)]
+        affinity = random.choice([{}, {}, {}, near(term("zone", "m")), away(term(random.choice(keys[1:]), "m"))])
+        cluster = cluster_of(*nodes, *residents)
+        members = gang(random.randint(4, 10), cpu=1, topologySpreadConstraints=spreads, affinity=affinity)
+
+        packing = pack(cluster, members, 1)
+
+        assert (len(packing.nodes), packing.gave_up) == (most_of_one_shape(cluster, members), False), case

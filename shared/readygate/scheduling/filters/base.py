@@ -22,7 +22,7 @@ class Tally(ABC):
 
     @abstractmethod
     def keys_for(self, other: Pod) -> tuple[str, ...]:
-        """The topology keys under which that pod counts. None, if it is unrelated."""
+        """The topology keys under which that pod counts; empty if it is unrelated."""
 
     def add(self, keys: Iterable[str], node: Node, count: int) -> None:
         for key in keys:

@@ -8,6 +8,7 @@ from readygate.scheduling.filters.pod_affinity import Attraction
 from readygate.scheduling.filters.topology_spread import Skew
 from readygate.scheduling.indexes import Domain, domain_of
 from readygate.scheduling.packing.kinds import Kind, Role
+from readygate.scheduling.packing.spread_bound import most_within_skews
 from readygate.scheduling.packing.trial import Trial
 
 
@@ -70,7 +71,8 @@ def _prospect(trial: Trial, kind: Kind, feeders: Counter[tuple[Role, int]]) -> P
     def most_on(some: Mapping[str, int]) -> int:
         limits = [trial.left[kind], sum(some.values())]
         limits += [_one_per_domain(trial, key, some) for key in role.apart]
-        limits += [_within_skew(trial, skew, some) for skew in skews]
+        if skews:
+            limits.append(most_within_skews(skews, some, trial.nodes))
         return min(limits)
 
     if first is None:
@@ -84,24 +86,5 @@ def _prospect(trial: Trial, kind: Kind, feeders: Counter[tuple[Role, int]]) -> P
 
 
 def _one_per_domain(trial: Trial, key: str, rooms: Mapping[str, int]) -> int:
-    by_value = _rooms_by_value(trial, key, rooms)
-    return by_value.pop(None, 0) + len(by_value)
-
-
-def _within_skew(trial: Trial, skew: Skew, rooms: Mapping[str, int]) -> int:
-    """No domain can end more than maxSkew above the one that fills up lowest."""
-    key = skew.spread.topology_key
-    by_value = _rooms_by_value(trial, key, rooms)
-    lowest = min(count + by_value[value] for (_, value), count in skew.counts.items()) if skew.has_enough_domains else 0
-    return sum(
-        max(0, min(room, lowest + skew.spread.max_skew - skew.counts[key, value]))
-        for value, room in by_value.items()
-        if value is not None and (key, value) in skew.counts
-    )
-
-
-def _rooms_by_value(trial: Trial, key: str, rooms: Mapping[str, int]) -> Counter[str | None]:
-    by_value: Counter[str | None] = Counter()
-    for name, room in rooms.items():
-        by_value[trial.nodes[name].labels.get(key)] += room
-    return by_value
+    labels = {name: trial.nodes[name].labels.get(key) for name in rooms}
+    return len(set(labels.values()) - {None}) + sum(rooms[name] for name, value in labels.items() if value is None)
