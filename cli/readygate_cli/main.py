@@ -8,6 +8,7 @@ import typer
 from readygate import __version__
 from readygate.errors import ReadygateError
 from readygate_cli.commands import demo, run, sandbox
+from readygate_cli.options import flags_after_command
 from readygate_cli.text import printable
 
 app = typer.Typer(name="readygate", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -32,7 +33,7 @@ def _root(
 
 def main() -> None:
     try:
-        sys.exit(app(args=sys.argv[1:] or ["--help"], standalone_mode=False))
+        sys.exit(app(args=flags_after_command(sys.argv[1:]) or ["--help"], standalone_mode=False))
     except (ReadygateError, typer.TyperException) as error:
         message = str(error) if isinstance(error, ReadygateError) else error.format_message()
         print(f"readygate: {printable(message)}", file=sys.stderr)

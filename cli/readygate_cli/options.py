@@ -1,0 +1,73 @@
+"""kubectl's flags, for every command that takes them, and the connection that they describe."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from readygate.kube import Kube
+
+T = TypeVar("T")
+
+
+class Format(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+
+
+Kubeconfig = Annotated[
+    str | None,
+    typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig. Default: KUBECONFIG, then ~/.kube/config."),
+]
+KubeContext = Annotated[
+    str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context. Default: its current one.")
+]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="The namespace. Default: the context's.")
+]
+AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")]
+LabelSelector = Annotated[
+    str | None, typer.Option("--selector", "-l", metavar="LABELS", help="A label selector, such as app=web,tier!=db.")
+]
+Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print a document instead of text.")]
+
+_WITH_VALUE = ("--kubeconfig", "--context", "--namespace", "-n", "--selector", "-l", "--output", "-o")
+_SWITCHES = ("--all-namespaces", "-A")
+
+
+def flags_after_command(arguments: Sequence[str]) -> list[str]:
+    """kubectl's flags may stand before the command's name. They move ahead of the command's own, which win."""
+    end = 0
+    while end < len(arguments):
+        word = arguments[end]
+        if word in _WITH_VALUE:
+            end += 2
+        elif word.partition("=")[0] in _WITH_VALUE + _SWITCHES or word[:2] in _WITH_VALUE:
+            end += 1
+        else:
+            break
+    flags, rest = arguments[:end], arguments[end:]
+    if not rest or rest[0].startswith("-"):
+        return list(rest)
+    first_flag = next((index for index, word in enumerate(rest) if word.startswith("-")), len(rest))
+    return [*rest[:first_flag], *flags, *rest[first_flag:]]
+
+
+def with_cluster(kubeconfig: str | None, context: str | None, work: Callable[["Kube"], Awaitable[T]]) -> T:
+    """Connects, and returns what `await work(kube)` does."""
+    import asyncio
+
+    from readygate.kube import connect
+
+    async def connected() -> T:
+        async with connect(kubeconfig, context) as kube:
+            return await work(kube)
+
+    return asyncio.run(connected())
+
+
+def chosen_namespace(kube: "Kube", namespace: str | None, all_namespaces: bool = False) -> str:
+    """What -n and -A come to. Empty means all, as in `Kube.list`."""
+    return "" if all_namespaces else namespace or kube.credentials.namespace
