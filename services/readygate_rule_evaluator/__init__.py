@@ -1,0 +1,1 @@
+"""Judges nodes against rules and pods against policies, and owns the timers."""

@@ -1,0 +1,1 @@
+"""Makes each node's taints match its verdict."""

@@ -20,7 +20,7 @@ webhooks:
   failurePolicy: Fail
   reinvocationPolicy: IfNeeded
   timeoutSeconds: 10
-  sideEffects: NoneOnDryRun
+  sideEffects: None
   admissionReviewVersions: [v1]
 # Fails open: a cluster must be able to grow while Readygate is down. The taint-writer then adds the taints.
 - name: nodes.readygate.dev
@@ -31,7 +31,7 @@ webhooks:
   failurePolicy: Ignore
   reinvocationPolicy: IfNeeded
   timeoutSeconds: 3
-  sideEffects: NoneOnDryRun
+  sideEffects: None
   admissionReviewVersions: [v1]
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import nats.errors
 import structlog
 from nats.aio.client import Client
-from nats.js.api import StreamConfig
+from nats.js.api import StreamConfig, StreamState
 from nats.js.errors import NotFoundError
 from prometheus_client import Counter
 
@@ -94,8 +94,8 @@ class Bus:
                 last_cause = cause
             await asyncio.sleep(backoff(failures, first=0.1, longest=1.0))
 
-    async def ensure_stream(self, client: Client, config: StreamConfig) -> int:
-        """Creates or updates the stream, and returns its last sequence number."""
+    async def ensure_stream(self, client: Client, config: StreamConfig) -> StreamState:
+        """Creates the stream, or brings its limits up to date."""
         manager = client.jsm(timeout=REQUEST_TIMEOUT)
         config.num_replicas = self._replicas
         try:
@@ -105,7 +105,7 @@ class Bus:
         limits = ("num_replicas", "max_age", "max_bytes", "max_msgs")
         if any(getattr(config, limit) not in (None, getattr(info.config, limit)) for limit in limits):
             info = await manager.update_stream(config)
-        return info.state.last_seq
+        return info.state
 
     async def _dial(self) -> tuple[Client, asyncio.Event]:
         address, client, closed = self._address, Client(), asyncio.Event()

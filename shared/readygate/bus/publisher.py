@@ -43,7 +43,7 @@ class Publisher(Generic[E]):
         self._bus = bus
         self._may_publish = may_publish
         self._dirty: dict[str, None] = {}
-        self._times: Times = {}
+        self.times: Times = {}
         self._wake = asyncio.Event()
         self._on_bus = Checksums()
 
@@ -58,8 +58,8 @@ class Publisher(Generic[E]):
 
     def advance(self, times: Times) -> None:
         """Says that what was put so far covers each input up to its time. No times: it covers nothing."""
-        if times != self._times:
-            self._times = dict(times)
+        if times != self.times:
+            self.times = dict(times)
             self._wake.set()
 
     async def run(self) -> None:
@@ -81,7 +81,8 @@ class Publisher(Generic[E]):
             max_msgs=MAX_SUBJECTS,
             discard=DiscardPolicy.NEW,
         )
-        turn = _Turn(client, self.topic, await self._bus.ensure_stream(client, config), self._may_publish)
+        stream = await self._bus.ensure_stream(client, config)
+        turn = _Turn(client, self.topic, stream.last_seq, self._may_publish)
         subscription = await client.subscribe(turn.inbox, cb=turn.acknowledge)
         try:
             await self._take_over(client, turn)
@@ -106,10 +107,10 @@ class Publisher(Generic[E]):
         self._on_bus, self._dirty = on_bus, dict.fromkeys(self.items)
 
     async def _send_changes(self, turn: "_Turn[E]") -> None:
-        loop, swept, marked_times, marked_at = asyncio.get_running_loop(), False, self._times, 0.0
+        loop, swept, marked_times, marked_at = asyncio.get_running_loop(), False, self.times, 0.0
         while True:
             self._wake.clear()
-            times, dirty, self._dirty = self._times, self._dirty, {}
+            times, dirty, self._dirty = self.times, self._dirty, {}
             if times and not swept:  # only now do we know which of our predecessor's objects are gone
                 dirty |= dict.fromkeys(self._on_bus.by_key.keys() - self.items.keys())
                 swept = True

@@ -47,7 +47,7 @@ def taint_in_slot(wanted: RuleTaint, node: NodeFact) -> Taint | None:
 
 
 def is_foreign(wanted: RuleTaint, taint: Taint, node: NodeFact) -> bool:
-    """A taint with the rule's key and effect is somebody else's if its value differs and no rule of ours put it there."""
+    """A taint with the rule's key and effect is somebody else's if its value differs and no rule of ours owns it."""
     if not wanted.value or taint.value in ("", wanted.value):
         return False
     owned = (record.taint for record in node.record.values() if record.taint)

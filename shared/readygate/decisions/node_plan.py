@@ -63,11 +63,6 @@ def plan_node(
     return NodePlan(draft.judgements, draft.verdict(rules), draft.changes_at)
 
 
-def awaits_cleanup(rule: RuleFact, node: NodeFact) -> bool:
-    """Whether this node keeps a deleted rule from going."""
-    return record_of(rule, node).taint is not None
-
-
 def evidence_for(rule: RuleFact, node: NodeFact, detail: str) -> tuple[Evidence, ...]:
     return (
         Evidence(kind="NodeReadinessRule", name=rule.name, version=str(rule.generation)),
@@ -207,7 +202,7 @@ class _Draft:
         self._endings.append(ending)
 
     def _lifted(self) -> dict[Slot, Taint]:
-        """Those that some rule let go of and none wants. `RuleTaint` admits only readiness keys, whatever a record says."""
+        """Those that a rule let go of and none wants. A forged record can name only a readiness key: `RuleTaint`."""
         lifted = {}
         for ending in self._endings:
             taint = taint_in_slot(ending.taint, self.node)

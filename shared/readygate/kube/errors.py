@@ -37,6 +37,11 @@ class ApiError(ReadygateError):
         return self.status == HTTPStatus.CONFLICT
 
     @property
+    def result(self) -> str:
+        """As a metric's label. Only `failed` is anybody's fault."""
+        return "conflict" if self.conflict else "gone" if self.not_found else "failed"
+
+    @property
     def outcome_unknown(self) -> bool:
         """The write may have been applied, or may still be."""
         return self.status == NO_ANSWER or (self.status >= 500 and "failed calling webhook" not in self.message)

@@ -1,16 +1,18 @@
-"""Metrics that describe a current state, and so must forget what is gone."""
+"""Metrics that services have in common."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from prometheus_client import REGISTRY
+from prometheus_client import REGISTRY, Counter
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 Labels = tuple[str, ...]
 
+WRITES = Counter("readygate_writes", "Writes of a decision: written, conflict, gone or failed.", ["resource", "result"])
+
 
 class StateGauge(Collector):
-    """A gauge whose series are replaced all at once. Each shard of a process has its own part."""
+    """A gauge whose series are replaced all at once, so that it forgets what is gone. Each shard of a process has its own part."""
 
     def __init__(self, name: str, documentation: str, labels: Sequence[str] = ()) -> None:
         self._name = name

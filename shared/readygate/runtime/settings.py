@@ -72,6 +72,12 @@ class BusSettings(Settings):
         return BusAddress(self.nats_url, self.nats_user, self.nats_password.get_secret_value(), self.nats_ca_file)
 
 
+class WriterSettings(BusSettings):
+    """Each flag is also a variable: --nats-url is READYGATE_NATS_URL."""
+
+    concurrent_writes: int = Field(16, ge=1, le=256, description="The most writes that one replica has in flight.")
+
+
 S = TypeVar("S", bound=Settings)
 
 

@@ -35,7 +35,9 @@ def with_transition_times(status: Json, stored: Json, now: float) -> Json:
 
 
 class StatusWriter:
-    def __init__(self, kube: Kube, resource: Resource, may_write: Callable[[], bool]) -> None:
+    def __init__(self, kube: Kube, resource: Resource, may_write: Callable[[], bool], remembered: str = "") -> None:
+        """`remembered` is a field that keeps its stored value while we have none, as after a restart."""
+        self._remembered = remembered
         self._kube = kube
         self._resource = resource
         self._may_write = may_write
@@ -75,6 +77,8 @@ class StatusWriter:
             if stored is None:
                 stored = (await self._kube.get(resource, owner.name, owner.namespace)).get("status") or {}
             status = with_transition_times(wanted, stored, time.time())
+            if self._remembered in stored:
+                status.setdefault(self._remembered, stored[self._remembered])
             if status == stored:
                 result = "unchanged"
             else:

@@ -1,0 +1,73 @@
+"""The gates and deadlines of a new pod. Given its own result, it changes nothing."""
+
+from readygate.api import names, records
+from readygate.api.policy import RESERVED_GATES
+from readygate.api.records import Deadline
+from readygate.decisions.gates import Policies
+from readygate.decisions.tenants import Tenancy
+from readygate.events.facts import NamespaceFact, PolicyFact
+from readygate.events.project import Raw, annotations_of
+from readygate_admission_webhook.answer import Answer
+from readygate_admission_webhook.membership import membership_of
+
+REINVOKED_WITHIN = 60.0
+
+
+def admit_pod(
+    pod: Raw, namespace: NamespaceFact, policies: Policies, tenancy: Tenancy, already_gated: int, now: float
+) -> Answer:
+    labels = pod["metadata"].get("labels") or {}
+    brought = [gate["name"] for gate in pod["spec"].get("schedulingGates") or ()]
+    applicable = [
+        policy
+        for sharing in policies.by_gate.values()
+        for policy in sharing
+        if policy.spec and policy.spec.namespace_selector.compiled.matches(namespace.labels)
+    ]
+    defined = {*RESERVED_GATES, *(policy.gate for policy in applicable)}
+    if unknown := [gate for gate in brought if gate.startswith(policies.prefixes) and gate not in defined]:
+        return Answer(
+            refusal=f"no GatePolicy for namespace {namespace.name} defines the gate {unknown[0]}, so nothing would remove it"
+        )
+    membership = membership_of(pod)
+    if membership.refusal:
+        return Answer(refusal=membership.refusal)
+
+    wanted = [policy.gate for policy in applicable if policy.spec and policy.spec.pod_selector.compiled.matches(labels)]
+    wanted += [names.GANG_GATE] * membership.is_member + [names.TENANT_GATE] * bool(tenancy.resource)
+    gates = list(dict.fromkeys(brought + wanted))
+    ours = [gate for gate in gates if gate.startswith(policies.prefixes)]
+    answer = Answer(warnings=list(membership.warnings))
+    if ours and pod["spec"].get("nodeName"):
+        answer.warnings.append(
+            f"a pod with spec.nodeName cannot be gated: it skips {', '.join(ours)}, but counts toward tenant {tenancy.name}"
+        )
+        gates = [gate for gate in gates if gate not in ours]
+    elif ours and (limit := tenancy.limits.max_gated) is not None and already_gated >= limit:
+        return Answer(refusal=f"tenant {tenancy.name} has {already_gated} gated pods, and its maxGated is {limit}")
+    if gates != brought:
+        answer.set("/spec/schedulingGates", [{"name": gate} for gate in gates])
+    if membership.new_group:
+        answer.update_metadata(pod, "labels", {names.GROUP_LABEL: membership.new_group})
+    deadlines = _deadlines(pod, [policy for policy in applicable if policy.gate in gates], now)
+    # A pod that is made from a copy of another must not inherit its records, and nobody may forge them.
+    ours_alone = {
+        names.DEADLINES_ANNOTATION: records.write(records.DEADLINES, deadlines) if deadlines else None,
+        names.RELEASE_ANNOTATION: None,
+        names.DECISION_ANNOTATION: None,
+    }
+    answer.update_metadata(pod, "annotations", ours_alone)
+    return answer
+
+
+def _deadlines(pod: Raw, policies: list[PolicyFact], now: float) -> dict[str, Deadline]:
+    earlier = records.read(records.DEADLINES, annotations_of(pod), names.DEADLINES_ANNOTATION) or {}
+    deadlines = {}
+    for policy in policies:
+        if policy.spec and policy.spec.timeout:
+            due, given = now + policy.spec.timeout, earlier.get(policy.gate)
+            if given and not given.attempts and due - REINVOKED_WITHIN <= given.deadline <= due + 1:
+                deadlines[policy.gate] = given
+            else:
+                deadlines[policy.gate] = Deadline(deadline=due, last_progress=now)
+    return deadlines

@@ -1,0 +1,114 @@
+"""The webhook's routes: from an AdmissionReview to the decision for its kind, and back."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+import structlog
+from aiohttp import web
+from prometheus_client import Counter, Histogram
+
+from readygate.decisions.gates import Policies
+from readygate.decisions.tenants import tenancy_of
+from readygate.events import project
+from readygate.events.facts import TenantFact
+from readygate.kube import ApiError, Kube, resources
+from readygate.kube.client import Json
+from readygate_admission_webhook.answer import Answer
+from readygate_admission_webhook.mirror import Mirror
+from readygate_admission_webhook.nodes import admit_node
+from readygate_admission_webhook.pods import admit_pod
+from readygate_admission_webhook.resources import admit_policy, admit_rule
+
+log = structlog.get_logger()
+
+MAX_REQUEST_BYTES = 7 * 2**20  # the API server takes objects of up to 3 MiB, and an update carries two
+
+REVIEWS = Counter("readygate_admission_reviews", "Reviews: unchanged, changed, refused or error.", ["kind", "result"])
+DURATION = Histogram(
+    "readygate_admission_duration_seconds",
+    "The time to answer.",
+    ["kind"],
+    buckets=(0.001, 0.005, 0.025, 0.1, 0.5, 2.5),
+)
+
+
+class Unproven(Exception):
+    """We cannot decide. The API server's failurePolicy for the kind then does."""
+
+
+def _tenant_and_gated(raw: Json) -> tuple[TenantFact, int]:
+    return project.project_tenant(raw), (raw.get("status") or {}).get("gated", 0)
+
+
+class Reviews:
+    def __init__(self, kube: Kube, prefixes: tuple[str, ...]) -> None:
+        self._prefixes = prefixes
+        self._rules = Mirror(kube, resources.RULES, project.project_rule)
+        self._policies = Mirror(kube, resources.POLICIES, project.project_policy)
+        self._tenants = Mirror(kube, resources.TENANTS, _tenant_and_gated)
+        self._namespaces = Mirror(kube, resources.NAMESPACES, project.project_namespace)
+        self.mirrors: tuple[Mirror[Any], ...] = (self._rules, self._policies, self._tenants, self._namespaces)
+
+    def app(self) -> web.Application:
+        app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        kinds = {"pods": self._pod, "nodes": self._node, "rules": self._rule, "policies": self._policy}
+        app.add_routes(web.post(f"/{kind}", partial(_review, kind, decide)) for kind, decide in kinds.items())
+        return app
+
+    async def _pod(self, request: Json) -> Answer:
+        _require(self._policies, self._tenants, self._namespaces)
+        namespace, policies, tenants = await asyncio.gather(
+            self._namespaces.get(request["namespace"]), self._policies.all(), self._tenants.all()
+        )
+        tenancy = tenancy_of(namespace, (tenant for tenant, _ in tenants))
+        gated = next((count for tenant, count in tenants if tenant is tenancy.resource), 0)
+        return admit_pod(request["object"], namespace, Policies(policies, self._prefixes), tenancy, gated, time.time())
+
+    async def _node(self, request: Json) -> Answer:
+        _require(self._rules)
+        node = request["object"]
+        node["metadata"].setdefault("name", "")  # with generateName it has none yet
+        return admit_node(node, await self._rules.all(), time.time())
+
+    async def _rule(self, request: Json) -> Answer:
+        _require(self._rules)
+        before = project.project_rule(request["oldObject"]) if request.get("oldObject") else None
+        return admit_rule(project.project_rule(request["object"]), before, await self._rules.all())
+
+    async def _policy(self, request: Json) -> Answer:
+        _require(self._policies)
+        before = project.project_policy(request["oldObject"]) if request.get("oldObject") else None
+        return admit_policy(
+            project.project_policy(request["object"]), before, await self._policies.all(), self._prefixes
+        )
+
+
+def _require(*mirrors: Mirror[Any]) -> None:
+    for mirror in mirrors:
+        if problem := mirror.problem():
+            raise Unproven(problem)
+
+
+async def _review(kind: str, decide: Callable[[Json], Awaitable[Answer]], http_request: web.Request) -> web.Response:
+    started, result = time.perf_counter(), "error"
+    try:
+        request = orjson.loads(await http_request.read())["request"]
+        answer = await decide(request)
+        response = web.Response(body=orjson.dumps(answer.to_review(request["uid"])), content_type="application/json")
+        result = answer.result
+    except (Unproven, ApiError) as error:
+        response = web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE, text=f"Readygate cannot decide now: {error}")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        log.warning("a review is malformed", kind=kind, cause=repr(error)[:300])
+        response = web.Response(
+            status=HTTPStatus.BAD_REQUEST, text=f"not a valid AdmissionReview of {kind}: {error!r:.300}"
+        )
+    finally:
+        REVIEWS.labels(kind, result).inc()
+        DURATION.labels(kind).observe(time.perf_counter() - started)
+    return response

@@ -1,0 +1,63 @@
+"""The kinds whose fact depends on nothing but the object."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from readygate.bus import Publisher
+from readygate.events import project, topics
+from readygate.events.facts import PodFact
+from readygate.events.topics import Topic
+from readygate.kube import Resource, resources
+from readygate.kube.client import Json
+from readygate_condition_watcher.audit import AuditLog
+
+E = TypeVar("E")
+
+
+@dataclass(frozen=True, slots=True)
+class Kind(Generic[E]):
+    resource: Resource
+    topic: Topic[E]
+    project: Callable[[Json], E | None]  # None: no decision needs this object
+
+
+def _pod_that_matters(raw: Json) -> PodFact | None:
+    pod = project.project_pod(raw)
+    return None if pod.finished and not pod.group else pod
+
+
+KINDS: tuple[Kind[Any], ...] = (
+    Kind(resources.PODS, topics.PODS, _pod_that_matters),
+    Kind(resources.NAMESPACES, topics.NAMESPACES, project.project_namespace),
+    Kind(resources.RULES, topics.RULES, project.project_rule),
+    Kind(resources.POLICIES, topics.POLICIES, project.project_policy),
+    Kind(resources.SIGNALS, topics.SIGNALS, project.project_signal),
+    Kind(resources.TENANTS, topics.TENANTS, project.project_tenant),
+    Kind(resources.GROUPS, topics.GROUPS, project.project_group),
+)
+
+
+class Projector(Generic[E]):
+    """Turns one watch into one topic."""
+
+    def __init__(self, kind: Kind[E], facts: Publisher[E], audit: AuditLog | None = None) -> None:
+        self._kind = kind
+        self._facts = facts
+        self._trail = audit and audit.trail(kind.resource)
+
+    def seen(self, key: str, raw: Json, listed: bool) -> None:
+        if (fact := self._kind.project(raw)) is None:
+            self._facts.drop(key)
+        else:
+            self._facts.put(key, fact)
+        if self._trail:
+            self._trail.seen(key, raw, listed)
+
+    def gone(self, key: str) -> None:
+        self._facts.drop(key)
+        if self._trail:
+            self._trail.gone(key)
+
+    def proven(self, complete_at: float, unbroken_since: float) -> None:
+        self._facts.advance({self._kind.topic.name: complete_at})

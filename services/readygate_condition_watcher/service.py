@@ -1,0 +1,57 @@
+"""One shard for each kind."""
+
+import asyncio
+import time
+from functools import partial
+from typing import Any
+
+from pydantic import Field
+
+from readygate.api.values import PositiveDuration
+from readygate.events import topics
+from readygate.kube import ListWatch
+from readygate.runtime.service import Context, Service
+from readygate.runtime.settings import BusSettings
+from readygate.runtime.shards import Shard
+from readygate.services import CONDITION_WATCHER
+from readygate_condition_watcher.audit import AuditLog
+from readygate_condition_watcher.kinds import KINDS, Kind, Projector
+from readygate_condition_watcher.nodes import watch_nodes
+from readygate_condition_watcher.on_demand import watch_images, watch_objects
+
+
+class WatcherSettings(BusSettings):
+    """Each flag is also a variable: --nats-url is READYGATE_NATS_URL."""
+
+    audit_retention: PositiveDuration = Field("168h", description="How long the audit stream keeps a record.")  # type: ignore[assignment]
+    audit_max_bytes: int = Field(512 * 2**20, ge=2**20, description="Past this size its oldest records go.")
+
+
+def start(context: Context[WatcherSettings]) -> None:
+    settings = context.settings
+    audit = AuditLog(context.bus, settings.audit_retention, settings.audit_max_bytes)
+    context.spawn(audit.run())
+    # From the bus, like any reader: their shards may be on another replica.
+    rules, policies = context.follow(topics.RULES), context.follow(topics.POLICIES)
+
+    async def watch_kind(kind: Kind[Any], shard: Shard) -> None:
+        facts = context.publisher(kind.topic, shard)
+        watch = ListWatch(context.kube, kind.resource, Projector(kind, facts, audit))
+        with context.reporting_age(
+            f"watch/{kind.topic.name}", lambda: time.time() - max(watch.complete_at, shard.acquired_at)
+        ):
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(facts.run())
+                tasks.create_task(watch.run())
+
+    context.share(
+        {
+            **{kind.topic.name: partial(watch_kind, kind) for kind in KINDS},
+            topics.NODES.name: partial(watch_nodes, context, rules, audit),
+            topics.IMAGES.name: partial(watch_images, context, policies),
+            topics.OBJECTS.name: partial(watch_objects, context, policies),
+        }
+    )
+
+
+SERVICE = Service(CONDITION_WATCHER, WatcherSettings, start)

@@ -1,0 +1,19 @@
+"""Enough nodes that the pod may use have all its images."""
+
+from readygate.api.policy import ImagesRequirement
+from readygate.events.facts import PodFact
+from readygate.events.topics import IMAGES, NODES
+from readygate.scheduling.filters import may_use
+from readygate_rule_evaluator.requirements.base import Facts, Outcome
+from readygate_rule_evaluator.requirements.nodes import enough
+
+
+def describe(requirement: ImagesRequirement) -> str:
+    return f"images on {requirement.min_nodes} nodes"
+
+
+def check(requirement: ImagesRequirement, pod: PodFact, facts: Facts, now: float) -> Outcome:
+    having = (facts.nodes.get(name) for name, listed in facts.images.items() if listed.images.issuperset(pod.images))
+    usable = (node for node in having if node and may_use(pod.shape, node) is None)
+    quality = f"have {', '.join(pod.images)}"[:300]
+    return enough(usable, requirement.min_nodes, "ImagesMissing", quality, (NODES.name, IMAGES.name))

@@ -1,0 +1,15 @@
+"""A steady rate with room for a burst."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class TokenBucket:
+    """Empty at `filled_at`. Spend by subtracting from `tokens`; it may go into debt."""
+
+    filled_at: float
+    tokens: float = 0.0
+
+    def refill(self, now: float, per_second: float, burst: float) -> None:
+        self.tokens = min(burst, self.tokens + max(now - self.filled_at, 0.0) * per_second)
+        self.filled_at = now
