@@ -1,0 +1,1 @@
+"""Meters the release of gated pods per tenant, and carries out expiry."""

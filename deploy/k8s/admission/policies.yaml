@@ -1,0 +1,198 @@
+# The API server enforces these itself, so they hold while Readygate is down.
+# With --extra-gate-prefixes, add each prefix to both `gatePrefixes` lists.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: readygate-gates}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+      - {key: readygate.dev/managed, operator: In, values: ["true", draining]}
+    resourceRules:
+    - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status]}
+  matchConditions:
+  - name: not-the-releaser
+    expression: request.userInfo.username != 'system:serviceaccount:readygate-system:readygate-gate-releaser'
+  variables:
+  - {name: gatePrefixes, expression: "['readygate.dev/']"}
+  - name: keepsGates
+    expression: >-
+      oldObject.spec.?schedulingGates.orValue([]).all(gate,
+        !variables.gatePrefixes.exists(prefix, gate.name.startsWith(prefix))
+        || object.spec.?schedulingGates.orValue([]).exists(kept, kept.name == gate.name))
+  - name: keepsRecords
+    expression: >-
+      object.metadata.?labels[?'readygate.dev/pod-group'] == oldObject.metadata.?labels[?'readygate.dev/pod-group']
+      && ['release', 'deadlines', 'decision', 'min-count', 'topology-key', 'group-by', 'timeout', 'bind-timeout',
+          'on-bind-timeout', 'provisioning-class'].all(name,
+        object.metadata.?annotations[?('readygate.dev/' + name)] == oldObject.metadata.?annotations[?('readygate.dev/' + name)])
+  validations:
+  - expression: >-
+      (variables.keepsGates && variables.keepsRecords)
+      || authorizer.group('readygate.dev').resource('gates').namespace(request.namespace).check('override').allowed()
+    reason: Forbidden
+    message: >-
+      only Readygate may remove its gates or change its annotations and group label.
+      To decide by hand, get the ClusterRole readygate-break-glass and use `readygate release`
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: readygate-members}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {readygate.dev/managed: "true"}
+    objectSelector:
+      matchExpressions:
+      - {key: readygate.dev/pod-group, operator: DoesNotExist}
+    resourceRules:
+    - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+  validations:
+  - expression: "!object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'readygate.dev/gang')"
+    message: >-
+      the pod would wait for a gang that it does not name: it needs the label readygate.dev/pod-group,
+      or every label that its annotation readygate.dev/group-by lists
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: readygate-gate-releaser}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status]}
+  matchConditions:
+  - name: is-the-releaser
+    expression: request.userInfo.username == 'system:serviceaccount:readygate-system:readygate-gate-releaser'
+  variables:
+  - {name: gatePrefixes, expression: "['readygate.dev/']"}
+  - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
+  - {name: after, expression: "object.metadata.?annotations.orValue({})"}
+  - name: ourGates
+    expression: >-
+      oldObject.spec.?schedulingGates.orValue([]).filter(gate,
+        variables.gatePrefixes.exists(prefix, gate.name.startsWith(prefix)))
+  validations:
+  - expression: namespaceObject.metadata.?labels[?'readygate.dev/managed'].orValue('') in ['true', 'draining']
+    reason: Forbidden
+    message: the gate-releaser may touch pods only in managed namespaces
+  - expression: >-
+      size(variables.ourGates) > 0 && oldObject.spec.schedulingGates.all(gate,
+        gate in variables.ourGates || gate in object.spec.?schedulingGates.orValue([]))
+    reason: Forbidden
+    message: the gate-releaser may touch only pods with Readygate's gates, and remove only those gates
+  - expression: >-
+      object.metadata.?labels == oldObject.metadata.?labels
+      && object.metadata.?finalizers == oldObject.metadata.?finalizers
+      && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+      && object.spec.containers == oldObject.spec.containers
+      && object.spec.?initContainers == oldObject.spec.?initContainers
+      && object.spec.?tolerations == oldObject.spec.?tolerations
+      && object.spec.?activeDeadlineSeconds == oldObject.spec.?activeDeadlineSeconds
+      && variables.before.all(key, key in variables.after)
+      && variables.after.all(key, key.startsWith('readygate.dev/') || key.startsWith('autoscaling.x-k8s.io/')
+        || variables.before[?key] == variables.after[?key])
+    reason: Forbidden
+    message: the gate-releaser may change only a pod's gates, its placement and Readygate's annotations
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: readygate-taint-writer}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [nodes]}
+  matchConditions:
+  - name: is-the-taint-writer
+    expression: request.userInfo.username == 'system:serviceaccount:readygate-system:readygate-taint-writer'
+  variables:
+  - name: prefixes
+    expression: >-
+      ['readiness.k8s.io/', 'startup-taint.cluster-autoscaler.kubernetes.io/',
+       'status-taint.cluster-autoscaler.kubernetes.io/']
+  - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
+  - {name: after, expression: "object.metadata.?annotations.orValue({})"}
+  validations:
+  - expression: >-
+      object.spec.?taints.orValue([]).filter(taint, !variables.prefixes.exists(prefix, taint.key.startsWith(prefix)))
+      == oldObject.spec.?taints.orValue([]).filter(taint, !variables.prefixes.exists(prefix, taint.key.startsWith(prefix)))
+    reason: Forbidden
+    message: the taint-writer may change only readiness taints
+  - expression: >-
+      object.metadata.?labels == oldObject.metadata.?labels
+      && object.metadata.?finalizers == oldObject.metadata.?finalizers
+      && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+      && [object.spec, oldObject.spec].all(spec, spec.all(field,
+        field == 'taints' || object.spec[?field] == oldObject.spec[?field]))
+      && [variables.before, variables.after].all(annotations, annotations.all(key,
+        key == 'readygate.dev/readiness' || key.startsWith('readiness.k8s.io/bootstrap-completed-')
+        || variables.before[?key] == variables.after[?key]))
+    reason: Forbidden
+    message: the taint-writer may change only a node's readiness taints and their annotations
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: readygate-rule-evaluator}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {operations: [UPDATE], apiGroups: [readiness.node.x-k8s.io], apiVersions: ["*"], resources: [nodereadinessrules]}
+  matchConditions:
+  - name: is-the-evaluator
+    expression: request.userInfo.username == 'system:serviceaccount:readygate-system:readygate-rule-evaluator'
+  validations:
+  - expression: object.spec == oldObject.spec
+    reason: Forbidden
+    message: the rule-evaluator may not change a rule's spec
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: readygate-leases}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: readygate-system}
+    resourceRules:
+    - {operations: [CREATE, UPDATE, DELETE], apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases]}
+  matchConditions:
+  - name: is-a-service
+    expression: request.userInfo.username.startsWith('system:serviceaccount:readygate-system:readygate-')
+  validations:
+  - expression: request.name.startsWith(request.userInfo.username.split(':')[3].substring(size('readygate-')) + '-')
+    reason: Forbidden
+    message: a service may write only its own Leases
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: readygate-gates}
+spec: {policyName: readygate-gates, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: readygate-members}
+spec: {policyName: readygate-members, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: readygate-gate-releaser}
+spec: {policyName: readygate-gate-releaser, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: readygate-taint-writer}
+spec: {policyName: readygate-taint-writer, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: readygate-rule-evaluator}
+spec: {policyName: readygate-rule-evaluator, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: readygate-leases}
+spec: {policyName: readygate-leases, validationActions: [Deny]}
