@@ -36,6 +36,10 @@ def styled(text: object, style: str = "") -> Text:
     return Text(printable(str(text)), style)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def line(*parts: object) -> Text:
     """The parts joined. One that is `styled` keeps its style."""
     return Text.assemble(*map(_as_text, parts))

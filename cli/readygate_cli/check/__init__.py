@@ -1,0 +1,1 @@
+"""`readygate check`: what the API server and admission would say about manifests, without a cluster."""

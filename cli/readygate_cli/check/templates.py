@@ -1,0 +1,101 @@
+"""The labels and annotations with which a pod, or any workload's pod template, joins a group."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import ValidationError
+
+from readygate.api import names
+from readygate.api.group import spec_from_annotations, split_list
+from readygate_cli.check.findings import Fault, closest
+from readygate_cli.check.resources import LABELS
+from readygate_cli.check.schema import LABEL_KEY, faults_in
+from readygate_cli.manifests import FieldPath
+from readygate_cli.manifests.parsers import MAX_DEPTH
+
+_ANNOTATION_OF_FIELD = {
+    "schedulingPolicy": names.MIN_COUNT_ANNOTATION,
+    "schedulingConstraints": names.TOPOLOGY_KEY_ANNOTATION,
+    "timeout": names.TIMEOUT_ANNOTATION,
+    "bindTimeout": names.BIND_TIMEOUT_ANNOTATION,
+    "onBindTimeout": names.ON_BIND_TIMEOUT_ANNOTATION,
+    "provisioning": names.PROVISIONING_CLASS_ANNOTATION,
+}
+_BY_SHORT_NAME = {key.removeprefix(names.PREFIX): key for key in names.GROUP_TEMPLATE_ANNOTATIONS}
+_SIZE_FIELDS = {"Job": "parallelism", "Deployment": "replicas", "StatefulSet": "replicas", "ReplicaSet": "replicas"}
+
+
+def mentions_groups(body: dict[str, Any]) -> bool:
+    parts = (body, *(template for _, template in _pod_templates(body, ())))
+    keys = (key for part in parts for field in ("labels", "annotations") for key in _metadata(part, field))
+    return any(key == names.GROUP_LABEL or _meant_annotation(key) for key in keys)
+
+
+def template_faults(body: dict[str, Any]) -> Iterator[Fault]:
+    templates = dict(_pod_templates(body, ()))
+    for path, template in templates.items():
+        yield from _faults_of(template, (*path, "metadata"), body)
+    if templates and () not in templates:
+        inherited = {key for template in templates.values() for key in _metadata(template, "annotations")}
+        for key in _metadata(body, "annotations"):
+            if key in names.GROUP_TEMPLATE_ANNOTATIONS and key not in inherited:
+                fix = "move it to the pod template's annotations"
+                yield Fault(("metadata", "annotations", key), "has no effect here", fix, "warning")
+
+
+def _pod_templates(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, dict[str, Any]]]:
+    """By their form, so that those of JobSet and of kinds that we never heard of are found too."""
+    if isinstance(value, dict) and isinstance(value.get("spec"), dict) and "containers" in value["spec"]:
+        yield path, value
+    elif isinstance(value, dict | list) and len(path) < MAX_DEPTH:
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _pod_templates(child, (*path, step))
+
+
+def _faults_of(template: dict[str, Any], path: FieldPath, workload: dict[str, Any]) -> Iterator[Fault]:
+    labels, annotations = _metadata(template, "labels"), _metadata(template, "annotations")
+    for key, value in labels.items():
+        if key == names.GROUP_LABEL:
+            yield from faults_in(value, LABELS["additionalProperties"], (*path, "labels", key))
+        elif key in names.GROUP_TEMPLATE_ANNOTATIONS:
+            yield Fault((*path, "labels", key), "has no effect as a label", "make it an annotation", "warning")
+    path = (*path, "annotations")
+    for key in annotations:
+        if (meant := _meant_annotation(key)) and meant != key:
+            yield Fault((*path, key), "is no annotation of Readygate's, and has no effect", f"write {meant}", "warning")
+    ours = {key: annotations[key] for key in names.GROUP_TEMPLATE_ANNOTATIONS if key in annotations}
+    if untyped := [fault for key in ours for fault in faults_in(ours[key], {"type": "string"}, (*path, key))]:
+        yield from untyped
+    elif names.MIN_COUNT_ANNOTATION in ours:
+        yield from _group_faults(ours, path, workload)
+    elif ours:
+        yield Fault((*path, next(iter(ours))), "has no effect alone", f"add {names.MIN_COUNT_ANNOTATION}", "warning")
+
+
+def _group_faults(annotations: dict[str, str], path: FieldPath, workload: dict[str, Any]) -> Iterator[Fault]:
+    for key in split_list(annotations.get(names.GROUP_BY_ANNOTATION, "")):
+        yield from faults_in(key, LABEL_KEY, (*path, names.GROUP_BY_ANNOTATION))
+    try:
+        min_count = spec_from_annotations(annotations).min_count
+    except ValidationError as error:
+        for each in error.errors(include_url=False):
+            key = _ANNOTATION_OF_FIELD[str(each["loc"][0])]
+            yield Fault((*path, key), each["msg"].removeprefix("Value error, "))
+        return
+    if (field := _SIZE_FIELDS.get(workload["kind"])) and names.GROUP_BY_ANNOTATION not in annotations:
+        size = workload["spec"].get(field, 1) if isinstance(workload.get("spec"), dict) else None
+        if isinstance(size, int) and 0 < size < min_count:
+            message = f"asks for {min_count} members, but spec.{field} makes {size}, so they would wait for ever"
+            yield Fault((*path, names.MIN_COUNT_ANNOTATION), message, f"raise spec.{field}", "warning")
+
+
+def _meant_annotation(key: str) -> str | None:
+    prefix, _, name = key.partition("/")
+    is_ours = prefix.lower().startswith("readygate")
+    return _BY_SHORT_NAME.get(closest(name, _BY_SHORT_NAME, 0.8) or "") if is_ours else None
+
+
+def _metadata(body: dict[str, Any], field: str) -> dict[str, Any]:
+    metadata = body.get("metadata")
+    found = metadata.get(field) if isinstance(metadata, dict) else None
+    return found if isinstance(found, dict) else {}

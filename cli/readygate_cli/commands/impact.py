@@ -1,0 +1,101 @@
+"""`readygate impact`."""
+
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from readygate.errors import ReadygateError, UsageError
+from readygate_cli.commands.check import Files, MoreFiles, named_files
+from readygate_cli.options import Kubeconfig, KubeContext, Output, with_cluster
+
+if TYPE_CHECKING:
+    from readygate.events.facts import RuleFact
+
+
+def impact(
+    files: Files = None,
+    more: MoreFiles = None,
+    snapshot: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Work offline, on the output of: kubectl get nodes,pods -A -o yaml"),
+    ] = None,
+    at: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="When the snapshot was taken, or 'now'. Default: its newest heartbeat."),
+    ] = None,
+    topology_key: Annotated[
+        str, typer.Option(metavar="LABEL", help="The node label by which capacity is added up.")
+    ] = "topology.kubernetes.io/zone",
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAMESPACE[/NAME],...", help="Workloads that may be stranded without failing."),
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Do not cut long lists.")] = False,
+    output: Output = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+    _all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", hidden=True)] = True,  # it always does
+) -> None:
+    """Show what NodeReadinessRules would do. Changes nothing, and exits 1 if a workload would be stranded.
+
+    \b
+    Examples:
+      readygate impact -f rule.yaml
+      readygate impact -f rule.yaml --topology-key topology.example.com/rack --allow logging/shipper
+      kubectl get nodes,pods -A -o json | readygate impact -f rule.yaml --snapshot -
+    """
+    from readygate.api.group import split_list
+    from readygate.api.values import format_time
+    from readygate_cli.impact.analysis import analyse
+    from readygate_cli.impact.inventory import read_cluster, read_snapshot
+    from readygate_cli.impact.text import ReportPrinter
+    from readygate_cli.manifests import find_sources
+    from readygate_cli.output import console, print_document
+
+    rule_files = named_files(files, more)
+    if "-" in rule_files and "-" in (snapshot or ()):
+        raise UsageError("standard input can hold the rules or the snapshot, not both")
+    if at and not snapshot:
+        raise UsageError("--at goes with --snapshot")
+    moment = _parse_moment(at) if at else None
+    rules = _read_rules(rule_files)
+    if snapshot:
+        inventory = read_snapshot(find_sources(snapshot))
+        if moment is None:
+            moment = inventory.taken_at(time.time())
+            if any(rule.spec and rule.spec.safeguards.max_age for rule in rules):
+                inventory.notes.append(f"maxAge was judged at the newest heartbeat, {format_time(moment)}: see --at.")
+    else:
+        inventory = with_cluster(kubeconfig, context, read_cluster)
+        moment = time.time()
+    report = analyse(rules, inventory, moment, topology_key, split_list(",".join(allow or ())))
+    if output:
+        print_document(report.to_json(), output)
+    else:
+        ReportPrinter(console(), everything).print(report)
+    raise typer.Exit(0 if report.safe else 1)
+
+
+def _parse_moment(text: str) -> float:
+    from readygate.scheduling.parse import parse_time
+
+    try:
+        return time.time() if text == "now" else max(parse_time(text), 0.0)
+    except ValueError as error:
+        raise UsageError(f"--at: {error}") from error
+
+
+def _read_rules(files: list[str]) -> list["RuleFact"]:
+    from readygate_cli.check.review import review_files
+    from readygate_cli.check.text import print_findings
+    from readygate_cli.manifests import find_sources
+    from readygate_cli.output import console
+
+    review = review_files(find_sources(files))
+    if errors := [finding for finding in review.findings if finding.level == "error"]:
+        print_findings(console(stderr=True), errors)
+        raise typer.Exit(1)
+    if not (rules := review.rules()):
+        raise ReadygateError(f"there is no NodeReadinessRule in {', '.join(files)}")
+    return list(rules.values())

@@ -1,0 +1,1 @@
+"""`readygate impact`: what rules would do to a cluster, before they are applied."""

@@ -1,0 +1,1 @@
+"""`readygate report`: turns a check into a node condition, or a Signal."""
