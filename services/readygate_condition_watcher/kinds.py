@@ -35,6 +35,8 @@ KINDS: tuple[Kind[Any], ...] = (
     Kind(resources.SIGNALS, topics.SIGNALS, project.project_signal),
     Kind(resources.TENANTS, topics.TENANTS, project.project_tenant),
     Kind(resources.GROUPS, topics.GROUPS, project.project_group),
+    Kind(resources.CLAIMS, topics.CLAIMS, project.project_claim),
+    Kind(resources.VOLUMES, topics.VOLUMES, project.project_volume),
 )
 
 

@@ -21,6 +21,12 @@ spec:
     - name: Min
       type: integer
       jsonPath: .spec.schedulingPolicy.gang.minCount
+    - name: Gated
+      type: integer
+      jsonPath: .status.members.gated
+    - name: Bound
+      type: integer
+      jsonPath: .status.members.bound
     - name: Phase
       type: string
       jsonPath: .status.phase
@@ -123,7 +129,7 @@ spec:
             - schedulingPolicy
             type: object
           status:
-            description: Where the group stands.
+            description: Where the group stands. It is also all that the planner remembers.
             properties:
               observedGeneration:
                 type: integer
@@ -179,11 +185,208 @@ spec:
               message:
                 type: string
                 description: The same, for people.
+              members:
+                properties:
+                  gated:
+                    description: Members that wait.
+                    type: integer
+                  unbound:
+                    description: Members that are released and have no node yet.
+                    type: integer
+                  bound:
+                    description: Live members that have a node.
+                    type: integer
+                  succeeded:
+                    description: Members that succeeded. They count toward minCount.
+                    type: integer
+                type: object
+                description: The members, by state.
               domain:
                 additionalProperties:
                   type: string
                 type: object
                 description: The labels of the domain that the group was placed in.
+              candidates:
+                items:
+                  properties:
+                    domain:
+                      additionalProperties:
+                        type: string
+                      description: Its labels.
+                      type: object
+                    fits:
+                      description: How many members fit.
+                      type: integer
+                    message:
+                      description: What stops the rest.
+                      type: string
+                  type: object
+                type: array
+                description: The nearest domains, while none fits.
+              shortfall:
+                properties:
+                  domain:
+                    additionalProperties:
+                      type: string
+                    description: The nearest domain.
+                    type: object
+                  members:
+                    description: How many members it does not take.
+                    type: integer
+                  resources:
+                    additionalProperties:
+                      type: string
+                    description: What they request together.
+                    type: object
+                  nodes:
+                    description: An estimate of the nodes to add.
+                    items:
+                      properties:
+                        nodeType:
+                          description: The label node.kubernetes.io/instance-type, if the nodes have it.
+                          type: string
+                        count:
+                          description: How many empty nodes of that type would do.
+                          type: integer
+                        like:
+                          description: One such node.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+                description: What the nearest domain lacks, for the whole group.
+              unmodelled:
+                items:
+                  type: string
+                type: array
+                description: What members need and the planner cannot check.
+              earmark:
+                additionalProperties:
+                  type: string
+                type: object
+                description: The domain that is kept free of later groups for it.
+              provisioning:
+                properties:
+                  request:
+                    type: string
+                    description: The name of the group's ProvisioningRequest, while it has one.
+                  domain:
+                    additionalProperties:
+                      type: string
+                    description: The domain that it is aimed at.
+                    type: object
+                  members:
+                    description: How many pods it asks room for.
+                    type: integer
+                  state:
+                    description: Requested, Accepted, Provisioned, or how the last request failed.
+                    type: string
+                  message:
+                    description: What the autoscaler or the API server said.
+                    type: string
+                  failures:
+                    description: Requests that have failed in a row.
+                    type: integer
+                  retryAt:
+                    format: date-time
+                    type: string
+                    description: When the next request may be made.
+                type: object
+                description: What was asked of the autoscaler.
+              placement:
+                properties:
+                  id:
+                    description: Released members carry it in their annotation readygate.dev/release.
+                    type: string
+                  whole:
+                    description: All or none. False for members that join a released group.
+                    type: boolean
+                  pinned:
+                    description: The nodes are required, not preferred.
+                    type: boolean
+                  nodes:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: For each node, how the UIDs of its members end.
+                    type: object
+                required:
+                - id
+                type: object
+                description: The members that are being released, and where to.
+              generation:
+                description: Goes up with `readygate regroup` and with Recreate.
+                type: integer
+              recreated:
+                type: boolean
+                description: This generation was started by Recreate.
+              waitingSince:
+                format: date-time
+                type: string
+                description: When the timeout started again, if it has.
+              retriedAt:
+                format: date-time
+                type: string
+                description: The time of the last `readygate retry`.
+              noRoomSince:
+                format: date-time
+                type: string
+                description: Since when it has lacked nothing but room.
+              expiredAt:
+                format: date-time
+                type: string
+                description: When the timeout passed.
+              releasedAt:
+                format: date-time
+                type: string
+                description: When the first member was released.
+              shortSince:
+                format: date-time
+                type: string
+                description: Since when fewer than minCount members are bound.
+              lastChange:
+                description: The planner's last decision.
+                properties:
+                  action:
+                    type: string
+                  time:
+                    format: date-time
+                    type: string
+                  actor:
+                    type: string
+                  version:
+                    type: string
+                  reason:
+                    type: string
+                  tenant:
+                    type: string
+                  evidence:
+                    items:
+                      properties:
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        version:
+                          type: string
+                        detail:
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                required:
+                - action
+                - time
+                - actor
+                - version
+                type: object
             type: object
+        x-kubernetes-validations:
+        - rule: '!has(oldSelf.status) || !(has(oldSelf.status.releasedAt) || has(oldSelf.status.placement)) || (self.spec.schedulingPolicy
+            == oldSelf.spec.schedulingPolicy && self.spec.?schedulingConstraints.?topology.orValue([]) == oldSelf.spec.?schedulingConstraints.?topology.orValue([]))'
+          message: 'minCount and the topology can be edited only until the group is released: run `readygate regroup` first'
     subresources:
       status: {}

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from readygate.api.base import Model
-from readygate.api.group import GroupSpec, GroupStatus
+from readygate.api.group import GROUP_CHECKS, GroupSpec, GroupStatus
 from readygate.api.policy import GATE_CHECKS, PolicySpec, PolicyStatus
 from readygate.api.rule import RuleSpec, RuleStatus
 from readygate.api.signal import SignalSpec
@@ -94,8 +94,11 @@ DEFINITIONS = (
         short_names=("rpg",),
         spec=GroupSpec,
         status=GroupStatus,
+        checks=GROUP_CHECKS,
         columns=(
             ("Min", "integer", ".spec.schedulingPolicy.gang.minCount"),
+            ("Gated", "integer", ".status.members.gated"),
+            ("Bound", "integer", ".status.members.bound"),
             ("Phase", "string", ".status.phase"),
             ("Reason", "string", ".status.reason"),
             ("Domain", "string", ".status.domain"),

@@ -7,9 +7,20 @@ from pydantic import Field
 
 from readygate.api import names
 from readygate.api.base import Model, Status
-from readygate.api.values import ObjectName, PositiveDuration, QualifiedName
+from readygate.api.records import Change
+from readygate.api.values import ObjectName, PositiveDuration, PreciseTime, QualifiedName, checks
 
 MAX_MEMBERS = 5000
+
+GROUP_CHECKS = checks(
+    (
+        "!has(oldSelf.status) || !(has(oldSelf.status.releasedAt) || has(oldSelf.status.placement)) || ("
+        "self.spec.schedulingPolicy == oldSelf.spec.schedulingPolicy && "
+        "self.spec.?schedulingConstraints.?topology.orValue([]) == "
+        "oldSelf.spec.?schedulingConstraints.?topology.orValue([]))",
+        "minCount and the topology can be edited only until the group is released: run `readygate regroup` first",
+    )
+)
 
 
 class Gang(Model):
@@ -76,12 +87,72 @@ def spec_from_annotations(annotations: Mapping[str, str]) -> GroupSpec:
     return GroupSpec.model_validate({field: value for field, value in spec.items() if value is not None})
 
 
-class GroupStatus(Status):
-    """Where the group stands."""
+class MemberCounts(Model):
+    gated: int = Field(0, description="Members that wait.")
+    unbound: int = Field(0, description="Members that are released and have no node yet.")
+    bound: int = Field(0, description="Live members that have a node.")
+    succeeded: int = Field(0, description="Members that succeeded. They count toward minCount.")
 
-    phase: Literal["Waiting", "Released", "Scheduled", "Finished", "Expired"] | None = Field(
-        None, description="How far the group has come."
-    )
+
+class PlacementRecord(Model):
+    id: str = Field(description="Released members carry it in their annotation readygate.dev/release.")
+    whole: bool = Field(True, description="All or none. False for members that join a released group.")
+    pinned: bool = Field(False, description="The nodes are required, not preferred.")
+    nodes: dict[str, tuple[str, ...]] = Field({}, description="For each node, how the UIDs of its members end.")
+
+
+class CandidateDomain(Model):
+    domain: dict[str, str] = Field({}, description="Its labels.")
+    fits: int = Field(0, description="How many members fit.")
+    message: str = Field("", description="What stops the rest.")
+
+
+class NodesLacking(Model):
+    node_type: str = Field("", description="The label node.kubernetes.io/instance-type, if the nodes have it.")
+    count: int = Field(0, description="How many empty nodes of that type would do.")
+    like: str = Field("", description="One such node.")
+
+
+class GroupShortfall(Model):
+    domain: dict[str, str] = Field({}, description="The nearest domain.")
+    members: int = Field(0, description="How many members it does not take.")
+    resources: dict[str, str] = Field({}, description="What they request together.")
+    nodes: tuple[NodesLacking, ...] = Field((), description="An estimate of the nodes to add.")
+
+
+class ProvisioningStatus(Model):
+    request: str | None = Field(None, description="The name of the group's ProvisioningRequest, while it has one.")
+    domain: dict[str, str] = Field({}, description="The domain that it is aimed at.")
+    members: int = Field(0, description="How many pods it asks room for.")
+    state: str = Field("", description="Requested, Accepted, Provisioned, or how the last request failed.")
+    message: str = Field("", description="What the autoscaler or the API server said.")
+    failures: int = Field(0, description="Requests that have failed in a row.")
+    retry_at: PreciseTime | None = Field(None, description="When the next request may be made.")
+
+
+Phase = Literal["Waiting", "Released", "Scheduled", "Finished", "Expired"]
+
+
+class GroupStatus(Status):
+    """Where the group stands. It is also all that the planner remembers."""
+
+    phase: Phase | None = Field(None, description="How far the group has come.")
     reason: str | None = Field(None, description="Why members wait.")
     message: str | None = Field(None, description="The same, for people.")
+    members: MemberCounts | None = Field(None, description="The members, by state.")
     domain: dict[str, str] | None = Field(None, description="The labels of the domain that the group was placed in.")
+    candidates: tuple[CandidateDomain, ...] | None = Field(None, description="The nearest domains, while none fits.")
+    shortfall: GroupShortfall | None = Field(None, description="What the nearest domain lacks, for the whole group.")
+    unmodelled: tuple[str, ...] | None = Field(None, description="What members need and the planner cannot check.")
+    earmark: dict[str, str] | None = Field(None, description="The domain that is kept free of later groups for it.")
+    provisioning: ProvisioningStatus | None = Field(None, description="What was asked of the autoscaler.")
+    placement: PlacementRecord | None = Field(None, description="The members that are being released, and where to.")
+    generation: int = Field(0, description="Goes up with `readygate regroup` and with Recreate.")
+    recreated: bool | None = Field(None, description="This generation was started by Recreate.")
+    waiting_since: PreciseTime | None = Field(None, description="When the timeout started again, if it has.")
+    retried_at: PreciseTime | None = Field(None, description="The time of the last `readygate retry`.")
+    no_room_since: PreciseTime | None = Field(None, description="Since when it has lacked nothing but room.")
+    expired_at: PreciseTime | None = Field(None, description="When the timeout passed.")
+    released_at: PreciseTime | None = Field(None, description="When the first member was released.")
+    short_since: PreciseTime | None = Field(None, description="Since when fewer than minCount members are bound.")
+    last_change: Change | None = Field(None, description="The planner's last decision.")

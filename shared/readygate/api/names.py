@@ -5,6 +5,7 @@ PREFIX = "readygate.dev/"
 MANAGED_LABEL = PREFIX + "managed"
 MANAGED, DRAINING = "true", "draining"
 GROUP_LABEL = PREFIX + "pod-group"
+DERIVED_LABEL = PREFIX + "derived-from"  # on a PodGroup made for a pod template: a digest of its annotations
 
 TENANT_GATE = PREFIX + "tenant"
 GANG_GATE = PREFIX + "gang"
@@ -15,6 +16,7 @@ READINESS_ANNOTATION = PREFIX + "readiness"
 RELEASE_ANNOTATION = PREFIX + "release"
 DEADLINES_ANNOTATION = PREFIX + "deadlines"
 DECISION_ANNOTATION = PREFIX + "decision"
+GENERATION_ANNOTATION = PREFIX + "generation"  # the one that `readygate regroup` asks for
 
 MIN_COUNT_ANNOTATION = PREFIX + "min-count"
 TOPOLOGY_KEY_ANNOTATION = PREFIX + "topology-key"

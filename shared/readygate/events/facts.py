@@ -14,6 +14,7 @@ from readygate.api.rule import RuleSpec
 from readygate.api.signal import SignalSpec
 from readygate.api.tenant import TenantSpec
 from readygate.scheduling.parse import intern_shape
+from readygate.scheduling.selectors import NodeTerm
 from readygate.scheduling.types import Node, Pod
 
 # "old": past maxAge, but the reporter may only have been unable to write. It neither releases nor holds again.
@@ -158,6 +159,22 @@ class GroupFact(ResourceFact):
     spec: GroupSpec | None = None
     status: GroupStatus | None = None
     decision: Change | None = None  # a person's latest
+    asked_generation: int = 0  # apart from `decision`, so that a later decision does not undo a regroup
+    derived_from: str = ""  # set if the planner made it: see `names.DERIVED_LABEL`
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ClaimFact:
+    """A PersistentVolumeClaim that is bound."""
+
+    volume: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class VolumeFact:
+    """A PersistentVolume that only some nodes can reach."""
+
+    node_affinity: tuple[NodeTerm, ...]
 
 
 @dataclass(frozen=True, slots=True)

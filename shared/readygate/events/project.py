@@ -16,7 +16,7 @@ from readygate.errors import describe_invalid
 from readygate.events import facts
 from readygate.events.digest import digest
 from readygate.events.images import full_image_name
-from readygate.scheduling.parse import node_fields, parse_time, pod_fields
+from readygate.scheduling.parse import node_fields, parse_node_affinity, parse_time, pod_fields
 
 Raw = Mapping[str, Any]
 
@@ -148,11 +148,24 @@ def project_tenant(raw: Raw) -> facts.TenantFact:
 
 
 def project_group(raw: Raw) -> facts.GroupFact:
+    asked = annotations_of(raw).get(names.GENERATION_ANNOTATION, "")
     return facts.GroupFact(
         **_resource(raw, GroupSpec),
         status=GroupStatus.model_validate(raw["status"]) if raw.get("status") else None,
         decision=records.read(records.DECISION, annotations_of(raw), names.DECISION_ANNOTATION),
+        asked_generation=int(asked) if asked.isdecimal() and len(asked) < 10 else 0,
+        derived_from=(raw["metadata"].get("labels") or {}).get(names.DERIVED_LABEL, ""),
     )
+
+
+def project_claim(raw: Raw) -> facts.ClaimFact | None:
+    volume = raw["spec"].get("volumeName")
+    return facts.ClaimFact(volume=volume) if volume else None
+
+
+def project_volume(raw: Raw) -> facts.VolumeFact | None:
+    terms = parse_node_affinity((raw["spec"].get("nodeAffinity") or {}).get("required"))
+    return facts.VolumeFact(node_affinity=terms) if terms else None
 
 
 def _identity(raw: Raw) -> dict[str, Any]:

@@ -1,0 +1,39 @@
+"""One replica plans. The others keep their copies of the facts, to take over at once."""
+
+from pydantic import Field
+
+from readygate.api.values import Duration, PositiveDuration
+from readygate.events import topics
+from readygate.runtime.recorder import EventRecorder
+from readygate.runtime.service import Context, Service
+from readygate.runtime.settings import WriterSettings
+from readygate.runtime.shards import Shard
+from readygate.services import GROUP_PLANNER
+from readygate_group_planner.planner import Patience, Planner
+from readygate_group_planner.shell import Shell
+from readygate_group_planner.world import World
+
+
+class PlannerSettings(WriterSettings):
+    """Each flag is also a variable: --earmark-after is READYGATE_EARMARK_AFTER."""
+
+    earmark_after: Duration = Field("5m", description="How long a group lacks room before it earmarks a domain.")  # type: ignore[assignment]
+    provisioning_backoff: PositiveDuration = Field("10s", description="The first wait after a request has failed.")  # type: ignore[assignment]
+
+
+def start(context: Context[PlannerSettings]) -> None:
+    settings = context.settings
+    tables = {topic: context.follow(topic) for topic in topics.TOPICS if GROUP_PLANNER in topic.readers}
+    events = EventRecorder(context.kube, context.name)
+    context.spawn(events.run())
+
+    async def plan(shard: Shard) -> None:
+        patience = Patience(settings.earmark_after, settings.provisioning_backoff)
+        planner = Planner(World(settings.gate_prefixes), patience)
+        shell = Shell(planner, tables, context.publisher(topics.PLACEMENTS, shard), shard)
+        await shell.run(context.kube, events, settings.concurrent_writes)
+
+    context.share({"groups": plan})
+
+
+SERVICE = Service(GROUP_PLANNER, PlannerSettings, start)

@@ -1,0 +1,192 @@
+"""Who a group's members are, and what those that wait ask of the cluster."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from readygate.api import names
+from readygate.api.group import MAX_MEMBERS, GroupSpec, GroupStatus, MemberCounts
+from readygate.decisions.gates import Policies, standing_of
+from readygate.events.facts import PodFact
+from readygate.events.verdicts import PodVerdict
+from readygate.scheduling.packing import conflict
+from readygate.scheduling.types import Node, PodShape
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    reason: str
+    message: str
+
+
+@dataclass(slots=True)
+class Roster:
+    """The members that count, by state. The lists are in the order of release: priority, then age."""
+
+    ready: list[PodFact] = field(default_factory=list)  # they wait for the group alone
+    blocked: list[tuple[PodFact, str]] = field(default_factory=list)  # gated for another cause too, with that cause
+    staying: list[PodFact] = field(default_factory=list)  # released
+    terminating: list[PodFact] = field(default_factory=list)  # released, and within their deletion grace
+    superseded: list[PodFact] = field(default_factory=list)  # of an earlier generation, and still to be evicted
+    succeeded: int = 0
+    changes_at: float = math.inf  # when a grace or a verdict runs out
+
+    @property
+    def released(self) -> list[PodFact]:
+        return self.staying + self.terminating
+
+    @property
+    def gated(self) -> int:
+        return len(self.ready) + len(self.blocked)
+
+    @property
+    def unbound(self) -> list[PodFact]:
+        return [pod for pod in self.staying if not pod.node_name]
+
+    def counts(self) -> MemberCounts:
+        bound = sum(bool(pod.node_name) for pod in self.released)
+        return MemberCounts(gated=self.gated, unbound=len(self.unbound), bound=bound, succeeded=self.succeeded)
+
+
+def awaits_group(pod: PodFact) -> bool:
+    return names.GANG_GATE in pod.gates and not pod.finished and pod.deleted_at is None
+
+
+def roster_of(
+    members: Iterable[PodFact],
+    group_uid: str,
+    status: GroupStatus,
+    policies: Policies,
+    verdicts: Mapping[str, PodVerdict],
+    now: float,
+) -> Roster:
+    roster, succeeded, live = Roster(), [], []
+    for pod in sorted(members, key=lambda pod: (-pod.priority, pod.created, pod.name)):
+        if pod.finished == "Succeeded":
+            succeeded.append(pod)
+        if not pod.is_live(now) or (pod.gates and pod.deleted_at):
+            continue
+        live.append(pod)
+        if awaits_group(pod):
+            _note_gated(roster, pod, policies, verdicts, now)
+        elif pod.gates and not pod.seat:
+            roster.blocked.append((pod, f"it lacks the gate {names.GANG_GATE}, and goes on its own"))
+        elif pod.seat and pod.seat.group_uid == group_uid and pod.seat.generation < status.generation:
+            if status.recreated and not pod.owner and not pod.deleted_at:
+                roster.staying.append(pod)  # nobody would replace it
+            elif not pod.deleted_at:
+                roster.superseded.append(pod)
+        elif pod.deleted_at:
+            roster.terminating.append(pod)
+            roster.changes_at = min(roster.changes_at, pod.deleted_at)
+        else:
+            roster.staying.append(pod)
+    roster.succeeded = len(_of_this_run(succeeded, live, status))
+    return roster
+
+
+def _note_gated(
+    roster: Roster, pod: PodFact, policies: Policies, verdicts: Mapping[str, PodVerdict], now: float
+) -> None:
+    standing = standing_of(pod, policies, verdicts)
+    if foreign := policies.foreign_gates(pod):
+        roster.blocked.append((pod, f"it has somebody else's gate {foreign[0]}"))
+    elif standing.reason:
+        roster.blocked.append((pod, standing.message))
+    elif standing.valid_until <= now:
+        roster.blocked.append((pod, "the evidence for its policy has expired"))
+    else:
+        roster.ready.append(pod)
+        roster.changes_at = min(roster.changes_at, standing.valid_until)
+
+
+def _of_this_run(succeeded: list[PodFact], live: list[PodFact], status: GroupStatus) -> list[PodFact]:
+    """A Job's pods outlast it. They must not make up the quorum of the next Job that uses the same group."""
+    if not status.waiting_since or not live:
+        return succeeded
+    owners = {pod.owner for pod in live}
+    if any(pod.owner in owners and pod.created < int(status.waiting_since) for pod in succeeded):
+        return succeeded
+    return [pod for pod in succeeded if pod.owner in owners or (pod.released_at or 0) >= status.waiting_since]
+
+
+def domain_held_by(members: Iterable[PodFact], keys: tuple[str, ...], nodes: Mapping[str, Node]) -> dict[str, str]:
+    """Where released members are. Empty if none of them tells."""
+    for pod in members:
+        node = nodes.get(pod.node_name)
+        for labels in (pod.seat.domain if pod.seat else {}, node.labels if node else {}, dict(pod.shape.node_selector)):
+            if all(key in labels for key in keys):
+                return {key: labels[key] for key in keys}
+    return {}
+
+
+def describe_domain(domain: Mapping[str, str] | None) -> str:
+    return ",".join(f"{key}={value}" for key, value in (domain or {}).items()) or "the cluster"
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """Room for as many of these members as possible, and at least `need`."""
+
+    members: tuple[PodFact, ...]
+    need: int
+    keys: tuple[str, ...]
+    domain: tuple[str, ...] | None  # the one that the group is tied to
+    whole: bool  # False: they join a released group, one by one
+    mends: bool  # the group holds room already, and is short of minCount
+
+
+def ask_of(spec: GroupSpec, status: GroupStatus, roster: Roster, nodes: Mapping[str, Node]) -> Ask | Cause | None:
+    """What the gated members ask for, or why they cannot ask yet. None if there is nothing to wait for."""
+    if roster.superseded:
+        count, example = len(roster.superseded), roster.superseded[0].name
+        return Cause("Regrouping", f"{count} members of the last generation, such as {example}, are yet to be evicted")
+    if status.released_at and not roster.gated:
+        return None
+    if (size := roster.gated + len(roster.staying)) > MAX_MEMBERS:
+        return Cause("TooManyMembers", f"the group has {size} members, and at most {MAX_MEMBERS} are supported")
+    lacking = spec.min_count - roster.succeeded - len(roster.staying)
+    whole = not (status.released_at and roster.staying)
+    need = max(lacking, 1) if whole else 1
+    if len(roster.ready) < need:
+        return _too_few(spec, roster, need)
+
+    keys, domain = spec.topology_keys, None
+    if roster.released and keys:
+        held = (status.released_at and status.domain) or domain_held_by(roster.released, keys, nodes)
+        if not held:
+            return Cause("Queued", f"{roster.released[0].name} is not gated, and its domain is not known yet")
+        keys, domain = tuple(held), tuple(held.values())
+    elif roster.released:
+        domain = ()
+    members, contradiction = _without_contradictions(roster.ready, keys, domain, whole)
+    if not members:
+        return Cause("ConflictingConstraints", contradiction)
+    return Ask(tuple(members), need, keys, domain, whole, mends=bool(roster.released) and lacking > 0)
+
+
+def _too_few(spec: GroupSpec, roster: Roster, need: int) -> Cause:
+    if roster.gated >= need:
+        pod, cause = roster.blocked[0]
+        return Cause(
+            "MembersGated", f"{len(roster.blocked)} of {roster.gated} gated members cannot go; {pod.name}: {cause}"
+        )
+    present = roster.gated + len(roster.staying) + roster.succeeded
+    return Cause(
+        "NotEnoughMembers",
+        f"{present} of {spec.min_count} members exist. If no more appear, see their controller's Events: "
+        "a ResourceQuota counts gated pods, and may refuse the rest",
+    )
+
+
+def _without_contradictions(
+    members: list[PodFact], keys: tuple[str, ...], domain: tuple[str, ...] | None, whole: bool
+) -> tuple[list[PodFact], str]:
+    """A contradiction stops a whole placement. Of those that join later, it stops only the members that have it."""
+    if not (contradiction := conflict(members, keys, domain)):
+        return members, ""
+    by_shape: dict[PodShape, list[PodFact]] = {}
+    for pod in () if whole else members:
+        by_shape.setdefault(pod.shape, []).append(pod)
+    sound = {shape for shape, alike in by_shape.items() if not conflict(alike, keys, domain)}
+    return [pod for pod in members if pod.shape in sound], contradiction
