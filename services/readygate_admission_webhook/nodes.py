@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from readygate.api import names, records
 from readygate.api.records import RuleRecord
 from readygate.decisions.holds import is_bootstrapped, is_foreign, record_of, selects, taint_in_slot
-from readygate.decisions.node_plan import as_taint, evidence_for
+from readygate.decisions.node_plan import Slot, as_taint, evidence_for
 from readygate.events.facts import RuleFact
 from readygate.events.project import Raw, project_node
+from readygate.scheduling.types import Taint
 from readygate.services import ADMISSION_WEBHOOK
 from readygate_admission_webhook.answer import Answer
 
@@ -15,7 +16,8 @@ from readygate_admission_webhook.answer import Answer
 def admit_node(raw: Raw, rules: Iterable[RuleFact], now: float) -> Answer:
     """Every new node is held, whatever it says of itself. One that passes is released by the pipeline at once."""
     node, answer = project_node(raw), Answer()
-    added, held = {}, {}
+    added: dict[Slot, Taint] = {}
+    held: dict[str, RuleRecord] = {}
     for rule in rules:
         spec = rule.spec
         if not (spec and spec.changes_nodes and selects(rule, node)) or rule.deleting or is_bootstrapped(rule, node):

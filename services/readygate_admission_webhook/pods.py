@@ -27,7 +27,7 @@ def admit_pod(
     defined = {*RESERVED_GATES, *(policy.gate for policy in applicable)}
     if unknown := [gate for gate in brought if gate.startswith(policies.prefixes) and gate not in defined]:
         return Answer(
-            refusal=f"no GatePolicy for namespace {namespace.name} defines the gate {unknown[0]}, so nothing would remove it"
+            refusal=f"no GatePolicy for namespace {namespace.name} defines the gate {unknown[0]}: it would never go"
         )
     membership = membership_of(pod)
     if membership.refusal:
@@ -40,7 +40,8 @@ def admit_pod(
     answer = Answer(warnings=list(membership.warnings))
     if ours and pod["spec"].get("nodeName"):
         answer.warnings.append(
-            f"a pod with spec.nodeName cannot be gated: it skips {', '.join(ours)}, but counts toward tenant {tenancy.name}"
+            f"a pod with spec.nodeName cannot be gated: it skips {', '.join(ours)},"
+            f" but counts toward tenant {tenancy.name}"
         )
         gates = [gate for gate in gates if gate not in ours]
     elif ours and (limit := tenancy.limits.max_gated) is not None and already_gated >= limit:

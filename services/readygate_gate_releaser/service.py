@@ -1,4 +1,4 @@
-"""Shards by tenant. Every replica counts all pods, so a successor has only to wait for facts from after it took over."""
+"""Shards by tenant. Every replica counts all pods, so a successor only waits for facts from after it took over."""
 
 import asyncio
 import time
@@ -32,7 +32,9 @@ class Releaser:
         policies = context.follow(topics.POLICIES)
         self._verdicts, self._placements = context.follow(topics.POD_VERDICTS), context.follow(topics.PLACEMENTS)
         self._facts: tuple[Table[Any], ...] = (pods, namespaces, tenants, policies)
-        inputs = Inputs(*(table.items for table in (*self._facts, self._verdicts, self._placements)))
+        inputs = Inputs(
+            pods.items, namespaces.items, tenants.items, policies.items, self._verdicts.items, self._placements.items
+        )
         self._ledger = ledger = Ledger(inputs, context.settings.gate_prefixes)
         self._dispatcher = Dispatcher(ledger, self._serving_since)
         self._shards: dict[str, Shard] = {}

@@ -9,6 +9,7 @@ from typing import Any
 
 from readygate.bus import Publisher, Table
 from readygate.events import topics
+from readygate.events.facts import KindFact
 from readygate.events.verdicts import PodVerdict
 from readygate.kube.resources import POLICIES
 from readygate.runtime.service import Context
@@ -66,7 +67,7 @@ async def _judge(waits: Waits, inputs: tuple[Table[Any], ...], verdicts: Publish
 
 
 async def _report(waits: Waits, tables: Tables, statuses: StatusWriter) -> None:
-    reported_kinds = {}
+    reported_kinds: dict[str, KindFact] = {}
     while True:
         await asyncio.sleep(REPORT_EVERY)
         while not waits.settled:

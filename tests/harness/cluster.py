@@ -5,6 +5,7 @@ import secrets
 import shutil
 import signal
 import subprocess
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -117,6 +118,23 @@ class Cluster(Api):
             yield
         finally:
             self.kill(*names)
+
+    def signal(self, name, signal_name):
+        self._signal([name], signal.Signals[signal_name])
+
+    def wait_published(self, *services):
+        """Waits until the watermarks of the services, or else of the writers, cover all that has happened so far."""
+        since = time.time()
+
+        def has_passed():
+            for name in services or ("taint-writer", "gate-releaser"):
+                asked_at, samples = time.time(), self.metrics(name).samples
+                for sample in samples:
+                    if sample.name == "readygate_watermark_age_seconds" and sample.labels["input"] != "placements":
+                        assert asked_at - sample.value > since, f"{name} is behind on {sample.labels['input']}"
+            return True
+
+        eventually(has_passed, every=0.2)
 
     def wipe_nats(self):
         with self.down("nats-server"):

@@ -12,21 +12,20 @@ WRITES = Counter("readygate_writes", "Writes of a decision: written, conflict, g
 
 
 class StateGauge(Collector):
-    """A gauge whose series are replaced all at once, so that it forgets what is gone. Each shard of a process has its own part."""
+    """A gauge whose series are replaced all at once, so that it forgets what is gone."""
 
     def __init__(self, name: str, documentation: str, labels: Sequence[str] = ()) -> None:
         self._name = name
         self._documentation = documentation
         self._labels = labels
-        self._parts: dict[str, Mapping[Labels, float]] = {}
+        self._series: Mapping[Labels, float] = {}
         REGISTRY.register(self)
 
-    def replace(self, series: Mapping[Labels, float], part: str = "") -> None:
-        self._parts[part] = series
+    def replace(self, series: Mapping[Labels, float]) -> None:
+        self._series = series
 
     def collect(self) -> Iterable[Metric]:
         family = GaugeMetricFamily(self._name, self._documentation, labels=self._labels)
-        for series in self._parts.values():
-            for labels, value in series.items():
-                family.add_metric(labels, value)
+        for labels, value in self._series.items():
+            family.add_metric(labels, value)
         return [family]
