@@ -386,7 +386,8 @@ spec:
             type: object
         x-kubernetes-validations:
         - rule: '!has(oldSelf.status) || !(has(oldSelf.status.releasedAt) || has(oldSelf.status.placement)) || (self.spec.schedulingPolicy
-            == oldSelf.spec.schedulingPolicy && self.spec.?schedulingConstraints.?topology.orValue([]) == oldSelf.spec.?schedulingConstraints.?topology.orValue([]))'
+            == oldSelf.spec.schedulingPolicy && has(self.spec.schedulingConstraints) == has(oldSelf.spec.schedulingConstraints)
+            && (!has(self.spec.schedulingConstraints) || self.spec.schedulingConstraints == oldSelf.spec.schedulingConstraints))'
           message: 'minCount and the topology can be edited only until the group is released: run `readygate regroup` first'
     subresources:
       status: {}

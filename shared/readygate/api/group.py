@@ -16,8 +16,9 @@ GROUP_CHECKS = checks(
     (
         "!has(oldSelf.status) || !(has(oldSelf.status.releasedAt) || has(oldSelf.status.placement)) || ("
         "self.spec.schedulingPolicy == oldSelf.spec.schedulingPolicy && "
-        "self.spec.?schedulingConstraints.?topology.orValue([]) == "
-        "oldSelf.spec.?schedulingConstraints.?topology.orValue([]))",
+        "has(self.spec.schedulingConstraints) == has(oldSelf.spec.schedulingConstraints) && "
+        "(!has(self.spec.schedulingConstraints) || "
+        "self.spec.schedulingConstraints == oldSelf.spec.schedulingConstraints))",
         "minCount and the topology can be edited only until the group is released: run `readygate regroup` first",
     )
 )
