@@ -53,7 +53,7 @@ class Chores:
         self._waker = Waker()
 
     def take_reviewed(self) -> None:
-        reviewed, self._planner.reviewed = self._planner.reviewed, set()
+        reviewed, self._planner.outbox.reviewed = self._planner.outbox.reviewed, set()
         for key in reviewed - self._failures.keys():
             self._due.set(key, 0.0)
             self._waker.wake()
@@ -74,7 +74,7 @@ class Chores:
         last_renewal = None
         while True:
             await asyncio.sleep(1.0)
-            if not self._planner.to_recreate:
+            if not self._planner.outbox.to_recreate:
                 last_renewal = None
                 continue
             try:

@@ -25,7 +25,6 @@ class Diagnosis:
 def diagnose(query: Query, room: Room, search: Search) -> Diagnosis:
     ask = query.ask
     domains = None if ask.domain is None else [ask.domain]
-    # All that wait count for those that join later, since each of them could go.
     packing = pack(room.cluster, ask.members, ask.need, ask.keys, excluded=room.unfit, domains=domains)
     if packing.placed:
         return Diagnosis(query, room.version, _behind_an_earmark(query, packing, search))

@@ -17,7 +17,7 @@ Rank = tuple[int, float, str]  # a place in the queue: the lowest goes first
 @dataclass(frozen=True, slots=True)
 class OverQuota:
     cause: Cause
-    keeps_place: bool  # only active pods are in its way, so it will go when enough of them end
+    keeps_place: bool  # it is first in line, and only active pods are in its way: it goes when enough of them end
 
 
 @dataclass(eq=False)
@@ -32,12 +32,12 @@ class Account:
         """`promised`: the group has its placement, and does not give way to other placements."""
         if broken := never_fits(demand, self.limits):
             return self._over(broken, "is too low for the group even with nothing else active", False)
+        ahead = [amounts for place, amounts in self.places.values() if place < rank]
         if broken := self.active.exceeded_by(demand, self.limits):
-            return self._over(broken, "is used up by its active pods", True)
+            return self._over(broken, "is used up by its active pods", keeps_place=not ahead)
         kept = Usage()
-        # The first place alone: when it has gone the next is the first, and the check stays cheap.
-        if (first := min(self.places.values(), default=None)) and first[0] < rank:
-            kept.add(first[1])
+        for amounts in ahead:
+            kept.add(amounts)
         for other, amounts in () if promised else self.promised.items():
             if other != key:
                 kept.add(amounts)

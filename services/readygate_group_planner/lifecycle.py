@@ -65,7 +65,7 @@ def after_releases(
     """Takes note that members have gone, whoever let them, or that none of them is left."""
     if status.released_at:
         is_over = not roster.released and roster.gated and not placement
-        return afresh(status, now) if is_over else status
+        return afresh(_after_a_finished_run(status, spec, roster), now) if is_over else status
     seated = [
         pod
         for pod in roster.staying
@@ -73,7 +73,7 @@ def after_releases(
     ]
     if placement and placement.begun and placement.group.uid == fact.uid:
         domain = placement.domain
-    elif seated or (roster.staying and len(roster.staying) + roster.succeeded >= spec.min_count):
+    elif seated or (roster.staying and len(roster.staying) + len(roster.succeeded) >= spec.min_count):
         domain = domain_held_by(seated or roster.staying, spec.topology_keys, nodes)
         if spec.topology_keys and not domain:
             return status
@@ -81,6 +81,14 @@ def after_releases(
         return status
     released_at = min((pod.released_at for pod in seated if pod.released_at), default=now)
     return status.but(released_at=stamp(released_at), domain=domain or None, expired_at=None)
+
+
+def _after_a_finished_run(status: GroupStatus, spec: GroupSpec, roster: Roster) -> GroupStatus:
+    """A Job's pods outlast it. They must not make up the quorum of the next Job that uses the same group."""
+    newcomers = {pod.owner for pod in (*roster.ready, *(pod for pod, _ in roster.blocked))}
+    if len(roster.succeeded) < spec.min_count or any(pod.owner in newcomers for pod in roster.succeeded):
+        return status
+    return status.but(last_run_until=max(pod.released_at or pod.created for pod in roster.succeeded))
 
 
 def after_binding(status: GroupStatus, spec: GroupSpec, roster: Roster, now: float) -> GroupStatus:

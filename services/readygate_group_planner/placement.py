@@ -81,6 +81,10 @@ class OpenPlacement:
                 return False
             if any(room.cluster.free(node.name).get(resource, 0) < 0 for resource, _ in demand(pod.shape)):
                 return False
+        shapes = {pod.shape for pod in pending}
+        is_relational = any(each.affinity or each.anti_affinity or each.spread or each.host_ports for each in shapes)
+        if not (is_relational or room.cluster.anti_affinities() or any(pod.claims for pod in pending)):
+            return True
         others = room.cluster.domains(keys)[domain].keys() - self.nodes.values()
         packing = pack(room.cluster, pending, len(pending), keys, excluded=others, domains=[domain], candidates=0)
         return packing.placed or packing.gave_up

@@ -85,7 +85,7 @@ class Provisioner:
             seen = state_of(requests[key]) if key in requests else await self._request(group)
             if seen and seen != group.request_seen:
                 group.request_seen = seen
-                self._planner.to_report.add(group.key)
+                self._planner.outbox.to_report.add(group.key)
                 self._wake_planner()
 
     async def _request(self, group: Group) -> ProvisioningStatus | None:

@@ -92,16 +92,16 @@ class Shell:
                 await self._waker.wait(min(planner.next_due(), writer.next_due(), now + 1.0) - time.time())
 
     def _step(self, now: float) -> None:
-        planner, plans, started = self._planner, self._planner.search.plans, time.perf_counter()
+        planner, plans, started = self._planner, self._planner.queue.search.plans, time.perf_counter()
         pods_complete_at = self._tables[topics.PODS].complete_at
         planner.step(now, pods_complete_at, lambda: time.perf_counter() - started < PLANNING_SLICE)
-        if planner.search.plans > plans:
-            metrics.PLANS.inc(planner.search.plans - plans)
+        if planner.queue.search.plans > plans:
+            metrics.PLANS.inc(planner.queue.search.plans - plans)
             metrics.PLANNING.observe(time.perf_counter() - started)
-        while planner.placements_changed:
-            key = planner.placements_changed.pop()
-            if key in planner.placements:
-                self._placements.put(key, planner.placements[key])
+        while planner.outbox.placements_changed:
+            key = planner.outbox.placements_changed.pop()
+            if key in planner.outbox.placements:
+                self._placements.put(key, planner.outbox.placements[key])
             else:
                 self._placements.drop(key)
         self._placements.advance({name: at for table in self._inputs for name, at in table.times.items()})

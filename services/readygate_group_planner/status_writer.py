@@ -23,6 +23,7 @@ from readygate.runtime.status import STATUS_INTERVAL, STATUS_WRITES, with_transi
 from readygate.timers import Timers
 from readygate_group_planner import metrics
 from readygate_group_planner.group import Group
+from readygate_group_planner.lifecycle import wait_began
 from readygate_group_planner.planner import Planner
 
 log = structlog.get_logger()
@@ -64,10 +65,10 @@ class GroupWriter:
 
     def send(self, now: float) -> None:
         """Call it right after a step, while the planner is up to date."""
-        planner = self._planner
+        planner, outbox = self._planner, self._planner.outbox
         rested = self._wanted_after_rest.intersection(self._resting.pop_due(now))
         self._wanted_after_rest -= rested
-        keys, planner.to_report = (planner.to_report | rested) - self._in_flight, planner.to_report & self._in_flight
+        keys, outbox.to_report = (outbox.to_report | rested) - self._in_flight, outbox.to_report & self._in_flight
         for key in keys:
             group = planner.world.groups.get(key)
             if group and group.has_decision_to_store and not (key in self._failures and key in self._resting):
@@ -96,8 +97,10 @@ class GroupWriter:
         if group is None or (fact := group.fact) is None:
             self._failures.pop(key, None)
             return
+        if (status := self._planner.report(group, fact, now)) is None:
+            return
         stored = fact.status.to_json() if fact.status else {}
-        document = with_transition_times(self._planner.report(group, fact, now).to_json(), stored, now)
+        document = with_transition_times(status.to_json(), stored, now)
         if document != stored:
             group.sent = GroupStatus.model_validate(document)
             self._in_flight.add(key)
@@ -112,7 +115,7 @@ class GroupWriter:
         except ApiError as error:
             result = error.result
             rest = await self._recover(group, fact, error)
-            self._planner.to_report.add(key)
+            self._planner.outbox.to_report.add(key)
         (WRITES.labels("podgroups", result) if decides else STATUS_WRITES.labels(str(GROUPS), result)).inc()
         self._in_flight.discard(key)
         self._resting.set(key, time.time() + rest)
@@ -161,4 +164,4 @@ class GroupWriter:
         if asked and asked.failures > (was_asked.failures if was_asked else 0):
             self._events.record(GROUPS, fact, "ProvisioningFailed", f"{asked.state}: {asked.message}", warning=True)
         if after.released_at and not before.released_at:
-            metrics.WAIT.observe(max(after.released_at - max(fact.created, after.waiting_since or 0.0), 0.0))
+            metrics.WAIT.observe(max(after.released_at - wait_began(after, fact), 0.0))

@@ -325,6 +325,10 @@ spec:
                 format: date-time
                 type: string
                 description: When the timeout started again, if it has.
+              lastRunUntil:
+                format: date-time
+                type: string
+                description: Members released by then were of an earlier run.
               retriedAt:
                 format: date-time
                 type: string
@@ -385,9 +389,10 @@ spec:
                 type: object
             type: object
         x-kubernetes-validations:
-        - rule: '!has(oldSelf.status) || !(has(oldSelf.status.releasedAt) || has(oldSelf.status.placement)) || (self.spec.schedulingPolicy
-            == oldSelf.spec.schedulingPolicy && has(self.spec.schedulingConstraints) == has(oldSelf.spec.schedulingConstraints)
-            && (!has(self.spec.schedulingConstraints) || self.spec.schedulingConstraints == oldSelf.spec.schedulingConstraints))'
+        - rule: '!has(oldSelf.status) || !(has(oldSelf.status.releasedAt) || has(oldSelf.status.placement)) || (self.spec.schedulingPolicy.gang.minCount
+            == oldSelf.spec.schedulingPolicy.gang.minCount && (has(self.spec.schedulingConstraints) && has(self.spec.schedulingConstraints.topology))
+            == (has(oldSelf.spec.schedulingConstraints) && has(oldSelf.spec.schedulingConstraints.topology)) && (!(has(self.spec.schedulingConstraints)
+            && has(self.spec.schedulingConstraints.topology)) || self.spec.schedulingConstraints.topology == oldSelf.spec.schedulingConstraints.topology))'
           message: 'minCount and the topology can be edited only until the group is released: run `readygate regroup` first'
     subresources:
       status: {}

@@ -12,13 +12,13 @@ from readygate.api.values import ObjectName, PositiveDuration, PreciseTime, Qual
 
 MAX_MEMBERS = 5000
 
+_HAS_KEYS = "(has({0}.spec.schedulingConstraints) && has({0}.spec.schedulingConstraints.topology))"
 GROUP_CHECKS = checks(
     (
         "!has(oldSelf.status) || !(has(oldSelf.status.releasedAt) || has(oldSelf.status.placement)) || ("
-        "self.spec.schedulingPolicy == oldSelf.spec.schedulingPolicy && "
-        "has(self.spec.schedulingConstraints) == has(oldSelf.spec.schedulingConstraints) && "
-        "(!has(self.spec.schedulingConstraints) || "
-        "self.spec.schedulingConstraints == oldSelf.spec.schedulingConstraints))",
+        "self.spec.schedulingPolicy.gang.minCount == oldSelf.spec.schedulingPolicy.gang.minCount && "
+        f"{_HAS_KEYS.format('self')} == {_HAS_KEYS.format('oldSelf')} && (!{_HAS_KEYS.format('self')} || "
+        "self.spec.schedulingConstraints.topology == oldSelf.spec.schedulingConstraints.topology))",
         "minCount and the topology can be edited only until the group is released: run `readygate regroup` first",
     )
 )
@@ -151,6 +151,7 @@ class GroupStatus(Status):
     generation: int = Field(0, description="Goes up with `readygate regroup` and with Recreate.")
     recreated: bool | None = Field(None, description="This generation was started by Recreate.")
     waiting_since: PreciseTime | None = Field(None, description="When the timeout started again, if it has.")
+    last_run_until: PreciseTime | None = Field(None, description="Members released by then were of an earlier run.")
     retried_at: PreciseTime | None = Field(None, description="The time of the last `readygate retry`.")
     no_room_since: PreciseTime | None = Field(None, description="Since when it has lacked nothing but room.")
     expired_at: PreciseTime | None = Field(None, description="When the timeout passed.")

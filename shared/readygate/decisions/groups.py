@@ -28,7 +28,7 @@ class Roster:
     staying: list[PodFact] = field(default_factory=list)  # released
     terminating: list[PodFact] = field(default_factory=list)  # released, and within their deletion grace
     superseded: list[PodFact] = field(default_factory=list)  # of an earlier generation, and still to be evicted
-    succeeded: int = 0
+    succeeded: list[PodFact] = field(default_factory=list)
     changes_at: float = math.inf  # when a grace or a verdict runs out
 
     @property
@@ -45,7 +45,7 @@ class Roster:
 
     def counts(self) -> MemberCounts:
         bound = sum(bool(pod.node_name) for pod in self.released)
-        return MemberCounts(gated=self.gated, unbound=len(self.unbound), bound=bound, succeeded=self.succeeded)
+        return MemberCounts(gated=self.gated, unbound=len(self.unbound), bound=bound, succeeded=len(self.succeeded))
 
 
 def awaits_group(pod: PodFact) -> bool:
@@ -60,13 +60,12 @@ def roster_of(
     verdicts: Mapping[str, PodVerdict],
     now: float,
 ) -> Roster:
-    roster, succeeded, live = Roster(), [], []
+    roster = Roster()
     for pod in sorted(members, key=lambda pod: (-pod.priority, pod.created, pod.name)):
-        if pod.finished == "Succeeded":
-            succeeded.append(pod)
+        if pod.finished == "Succeeded" and (pod.released_at or pod.created) > (status.last_run_until or 0):
+            roster.succeeded.append(pod)
         if not pod.is_live(now) or (pod.gates and pod.deleted_at):
             continue
-        live.append(pod)
         if awaits_group(pod):
             _note_gated(roster, pod, policies, verdicts, now)
         elif pod.gates and not pod.seat:
@@ -81,7 +80,6 @@ def roster_of(
             roster.changes_at = min(roster.changes_at, pod.deleted_at)
         else:
             roster.staying.append(pod)
-    roster.succeeded = len(_of_this_run(succeeded, live, status))
     return roster
 
 
@@ -98,16 +96,6 @@ def _note_gated(
     else:
         roster.ready.append(pod)
         roster.changes_at = min(roster.changes_at, standing.valid_until)
-
-
-def _of_this_run(succeeded: list[PodFact], live: list[PodFact], status: GroupStatus) -> list[PodFact]:
-    """A Job's pods outlast it. They must not make up the quorum of the next Job that uses the same group."""
-    if not status.waiting_since or not live:
-        return succeeded
-    owners = {pod.owner for pod in live}
-    if any(pod.owner in owners and pod.created < int(status.waiting_since) for pod in succeeded):
-        return succeeded
-    return [pod for pod in succeeded if pod.owner in owners or (pod.released_at or 0) >= status.waiting_since]
 
 
 def domain_held_by(members: Iterable[PodFact], keys: tuple[str, ...], nodes: Mapping[str, Node]) -> dict[str, str]:
@@ -145,7 +133,7 @@ def ask_of(spec: GroupSpec, status: GroupStatus, roster: Roster, nodes: Mapping[
         return None
     if (size := roster.gated + len(roster.staying)) > MAX_MEMBERS:
         return Cause("TooManyMembers", f"the group has {size} members, and at most {MAX_MEMBERS} are supported")
-    lacking = spec.min_count - roster.succeeded - len(roster.staying)
+    lacking = spec.min_count - len(roster.succeeded) - len(roster.staying)
     whole = not (status.released_at and roster.staying)
     need = max(lacking, 1) if whole else 1
     if len(roster.ready) < need:
@@ -171,7 +159,7 @@ def _too_few(spec: GroupSpec, roster: Roster, need: int) -> Cause:
         return Cause(
             "MembersGated", f"{len(roster.blocked)} of {roster.gated} gated members cannot go; {pod.name}: {cause}"
         )
-    present = roster.gated + len(roster.staying) + roster.succeeded
+    present = roster.gated + len(roster.staying) + len(roster.succeeded)
     return Cause(
         "NotEnoughMembers",
         f"{present} of {spec.min_count} members exist. If no more appear, see their controller's Events: "

@@ -1,0 +1,132 @@
+"""The groups that wait for room or quota: by priority, then age. One that cannot go blocks nobody but by an earmark."""
+
+from dataclasses import dataclass
+
+from readygate.events.facts import GroupFact
+from readygate.events.verdicts import PlacedMember, Placement
+from readygate_group_planner.diagnosis import choose_earmark, diagnose
+from readygate_group_planner.group import Group
+from readygate_group_planner.ledger import Account, OverQuota
+from readygate_group_planner.lifecycle import stamp
+from readygate_group_planner.outbox import Outbox
+from readygate_group_planner.placement import OpenPlacement, open_new
+from readygate_group_planner.room import Changes
+from readygate_group_planner.search import Query, Search
+from readygate_group_planner.world import World
+
+
+@dataclass(frozen=True, slots=True)
+class News:
+    room: Changes
+    accounts: set[Account]
+    claims: set[str]
+
+    def reaches(self, query: Query) -> bool:
+        """Whether it may change where the members fit, apart from room on the nodes that it names."""
+        return query.is_moved_by(self.room) or not self.claims.isdisjoint(query.claims)
+
+
+class Queue:
+    def __init__(self, world: World, outbox: Outbox, earmark_after: float) -> None:
+        self.search = Search(world.room)
+        self.waiting: dict[str, Query] = {}
+        self.awake: set[str] = set()  # those that are worth a try
+        self._world = world
+        self._outbox = outbox
+        self._earmark_after = earmark_after
+
+    def update(self, group: Group) -> None:
+        if group.query and not group.placement:
+            self.waiting[group.key] = group.query
+            self.awake.add(group.key)
+            return
+        self.waiting.pop(group.key, None)
+        self.awake.discard(group.key)
+        self._note_room(group, None)
+        self._world.ledger.keep_place(group.key, group.namespace, None)
+        if not group.placement:
+            self._outbox.publish(group.key, None)
+
+    def wake(self, news: News) -> None:
+        if news.room.freed:
+            self.awake.update(self.waiting)
+        if news.accounts or news.claims or news.room.nodes_changed or news.room.pod_labels:
+            for key, query in self.waiting.items():
+                if (query.selectors or news.room.repulsions or news.claims) and news.reaches(query):
+                    query.forget_miss()
+                    self.awake.add(key)
+                elif query.account in news.accounts:
+                    self.awake.add(key)
+
+    def in_order(self) -> list[Group]:
+        return [self._world.groups[key] for key in sorted(self.awake, key=lambda key: self.waiting[key].rank)]
+
+    def try_to_place(self, group: Group, fact: GroupFact, now: float) -> OpenPlacement | None:
+        key, query = group.key, self.waiting[group.key]
+        self.awake.discard(key)
+        account, allowed = query.account, query
+        if account:
+            quorum = query.head(query.ask.need)
+            if over := account.refusal(key, query.rank, quorum.quota_demand):
+                self._wait_for_quota(group, fact, quorum, over)
+                return None
+            if account.refusal(key, query.rank, query.quota_demand):
+                allowed = query.head(account.most_allowed(key, query.rank, query.ask.members))
+        if group.obstacle:
+            group.obstacle = None
+            self._outbox.to_report.add(key)
+        if packing := self.search.find(allowed):
+            # If it kept a place in its tenant's queue, that stays on the bus until the placement replaces it.
+            return open_new(fact, group.status.generation, query.ask, packing, self._world.room, now)
+        self._world.ledger.keep_place(key, group.namespace, None)
+        self._outbox.publish(key, None)
+        self._note_room(group, now)
+        if group.status.earmark is not None and group.diagnosis is None:
+            self.look_into(group, now)  # a predecessor's earmark must be back before the next group is tried
+        return None
+
+    def look_into(self, group: Group, now: float) -> None:
+        """For a group that lacks room: why, and after a long wait an earmark."""
+        room, query, diagnosis = self._world.room, self.waiting[group.key], group.diagnosis
+        if diagnosis is None or diagnosis.query is not query or diagnosis.version != room.version:
+            diagnosis = group.diagnosis = diagnose(query, room, self.search)
+            group.sought_earmark = False
+            if diagnosis.cause is None:
+                self.search.forget_miss(query)
+                self.awake.add(group.key)
+        has_waited = now >= (group.status.no_room_since or now) + self._earmark_after
+        if has_waited and not group.sought_earmark:
+            group.sought_earmark, earmark = True, None
+            if query.ask.whole or query.ask.mends:
+                preferred = [group.status.earmark] if group.status.earmark else []
+                preferred += [candidate.domain for candidate in diagnosis.candidates]
+                earmark = choose_earmark(query, preferred, self._world.members_of_groups(), room, self.search)
+            self.search.set_earmark(group.key, earmark)
+
+    def _wait_for_quota(self, group: Group, fact: GroupFact, quorum: Query, over: OverQuota) -> None:
+        """It reserves nothing. If it would fit, it keeps a place in its tenant's queue."""
+        if group.obstacle != over.cause:
+            group.obstacle = over.cause
+            self._outbox.to_report.add(group.key)
+        self._note_room(group, None)
+        place = None
+        if over.keeps_place:
+            members = tuple(PlacedMember(pod.name, pod.uid) for pod in quorum.ask.members)
+            place = Placement(
+                namespace=fact.namespace, name=fact.name, group_uid=fact.uid, id="", members=members, committed=False
+            )
+            # A place that is held is not checked against the room again: that would cost a plan for each pod that ends.
+            if self._outbox.placements.get(group.key) != place and not self.search.find(quorum):
+                place = None
+        self._outbox.publish(group.key, place)
+        self._world.ledger.keep_place(group.key, group.namespace, (quorum.rank, quorum.quota_demand) if place else None)
+
+    def _note_room(self, group: Group, missed_at: float | None) -> None:
+        """With None, room is not what the group waits for."""
+        lacks_room = missed_at is not None
+        if lacks_room != group.lacks_room or (not lacks_room and group.status.no_room_since):
+            since = missed_at and (group.status.no_room_since or stamp(missed_at))
+            group.lacks_room, group.diagnosis = lacks_room, None
+            group.status = group.status.but(no_room_since=since)
+            self.search.set_earmark(group.key, None)
+            self._outbox.to_report.add(group.key)
