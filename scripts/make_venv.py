@@ -47,7 +47,10 @@ def main(folder: Path) -> None:
             wheel.write_bytes(download_pip())
         except (OSError, ValueError) as error:
             sys.exit(f"Cannot fetch pip ({error}). Install the packages python3-venv and ca-certificates.")
-        subprocess.run([python, wheel / "pip", "install", "--quiet", "--no-index", wheel], check=True)
+        subprocess.run(
+            [python, wheel / "pip", "install", "--quiet", "--disable-pip-version-check", "--no-index", wheel],
+            check=True,
+        )
 
 
 if __name__ == "__main__":

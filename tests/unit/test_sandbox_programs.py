@@ -86,7 +86,7 @@ def test_a_program_on_path_is_used_only_if_it_suits_the_api_server(tmp_path, con
 @pytest.mark.parametrize(
     ("setting", "value", "complaint"),
     [
-        ("READYGATE_PROGRAM_ETCD", "old/etcd", "it is version 3.3, and the sandbox needs 3.4 or later"),
+        ("READYGATE_PROGRAM_ETCD", "old/etcd", "it is version 3.3, not 3.4 or later"),
         ("READYGATE_PROGRAM_ETCD", "absent", "it does not run"),
         ("READYGATE_PROGRAMS_DIR", "old", "it is version 3.3"),
         ("READYGATE_PROGRAMS_DIR", "absent", "not a folder"),

@@ -1,6 +1,7 @@
 """What a scene works with: the API server, a voice, and checks that end the demo when they fail."""
 
 import asyncio
+import textwrap
 import time
 from collections.abc import Callable
 
@@ -14,6 +15,7 @@ from readygate_cli.text import printable
 
 LOOK_EVERY_SECONDS = 0.2
 PATIENCE_SECONDS = 60
+MARGIN = 6  # columns for "ok" or "FAIL"
 
 Condition = Callable[[Snapshot], bool]
 
@@ -67,4 +69,7 @@ class Stage:
             await asyncio.sleep(LOOK_EVERY_SECONDS)
 
     def _line(self, mark: str, style: str, text: str) -> None:
-        self._console.print(Text.assemble((f"{mark:>4}", style), "  ", printable(text)))
+        text = printable(text)
+        if self._console.is_terminal:
+            text = f"\n{'':{MARGIN}}".join(textwrap.wrap(text, max(self._console.width - MARGIN, 20)))
+        self._console.print(Text.assemble((f"{mark}  ".rjust(MARGIN), style), text))

@@ -45,7 +45,7 @@ class Need:
         if version is None:
             return "it does not run, or does not tell its version"
         if version < self.oldest or (self.newest and version > self.newest):
-            return f"it is version {_dotted(version)}, and the sandbox needs {self.versions}"
+            return f"it is version {_dotted(version)}, not {self.versions}"
         return None
 
 
