@@ -55,6 +55,8 @@ def clean_up(api, before):
     api.in_parallel(lambda namespace: _empty(api, namespace), namespaces)
     for kind in CLUSTER_KINDS:
         delete_added(kind)
+    for name in added["NodeReadinessRule"]:  # its nodes are gone, so there is no need to wait for the finalizer
+        unless_missing(api.patch, "NodeReadinessRule", name, {"metadata": {"finalizers": None}})
     eventually(lambda: not any(api.names(kind) & added[kind] for kind in AWAITED_KINDS if added[kind]))
 
 
