@@ -10,10 +10,10 @@ from readygate.api import crds, names
 from readygate.api.crds import Definition, Schema
 from readygate.api.policy import RESERVED_GATES, PolicySpec
 from readygate.api.rule import RuleSpec
-from readygate.api.values import LabelValue, ObjectName
+from readygate.api.values import LabelValue
 from readygate.decisions.rule_advice import warnings_for
 from readygate_cli.check.findings import Fault, closest
-from readygate_cli.check.schema import LABEL_KEY, UNKNOWN_FIELD, as_received, faults_in
+from readygate_cli.check.schema import LABEL_KEY, OBJECT_NAME, UNKNOWN_FIELD, as_received, faults_in
 from readygate_cli.manifests import Document, FieldPath
 
 _BY_KIND = {definition.kind: definition for definition in crds.DEFINITIONS}
@@ -21,7 +21,7 @@ _GROUPS = {definition.group for definition in crds.DEFINITIONS}
 _LONGEST_GATE_NAME = 63
 
 _TEXT: Schema = {"type": "string"}
-LABELS: Schema = {
+_LABELS: Schema = {
     "type": "object",
     "propertyNames": LABEL_KEY,
     "additionalProperties": TypeAdapter(LabelValue).json_schema(),
@@ -29,9 +29,9 @@ LABELS: Schema = {
 _METADATA: Schema = {
     "type": "object",
     "properties": {
-        "name": TypeAdapter(ObjectName).json_schema(),
+        "name": OBJECT_NAME,
         "namespace": _TEXT | {"maxLength": 63, "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$"},
-        "labels": LABELS,
+        "labels": _LABELS,
         "annotations": {"type": "object", "propertyNames": LABEL_KEY, "additionalProperties": _TEXT},
         "finalizers": {"type": "array", "items": _TEXT},
         **dict.fromkeys(("generateName", "uid", "resourceVersion", "selfLink"), _TEXT),

@@ -8,8 +8,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from readygate.api.crds import Schema
-from readygate.api.values import QUALIFIED_NAME
+from readygate.api.values import ObjectName, QualifiedName
 from readygate.scheduling.parse import parse_time
 from readygate_cli.check.findings import QUOTE_IT, Fault, closest, field_name
 from readygate_cli.manifests import FieldPath
@@ -38,7 +40,8 @@ _FORMS = (
     ("Job", "", "a kind such as Job"),
     ("name", "", "a name of lower-case letters, digits and '-'"),
 )
-LABEL_KEY: Schema = {"type": "string", "maxLength": 316, "pattern": QUALIFIED_NAME}
+LABEL_KEY: Schema = TypeAdapter(QualifiedName).json_schema()
+OBJECT_NAME: Schema = TypeAdapter(ObjectName).json_schema()
 
 
 def as_received(value: Any) -> Any:

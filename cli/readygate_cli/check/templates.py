@@ -8,8 +8,7 @@ from pydantic import ValidationError
 from readygate.api import names
 from readygate.api.group import spec_from_annotations, split_list
 from readygate_cli.check.findings import Fault, closest
-from readygate_cli.check.resources import LABELS
-from readygate_cli.check.schema import LABEL_KEY, faults_in
+from readygate_cli.check.schema import LABEL_KEY, OBJECT_NAME, faults_in
 from readygate_cli.manifests import FieldPath
 from readygate_cli.manifests.parsers import MAX_DEPTH
 
@@ -22,6 +21,7 @@ _ANNOTATION_OF_FIELD = {
     "provisioning": names.PROVISIONING_CLASS_ANNOTATION,
 }
 _BY_SHORT_NAME = {key.removeprefix(names.PREFIX): key for key in names.GROUP_TEMPLATE_ANNOTATIONS}
+_GROUP_NAME = OBJECT_NAME | {"maxLength": 63}  # it is a label's value too
 _SIZE_FIELDS = {"Job": "parallelism", "Deployment": "replicas", "StatefulSet": "replicas", "ReplicaSet": "replicas"}
 
 
@@ -56,7 +56,7 @@ def _faults_of(template: dict[str, Any], path: FieldPath, workload: dict[str, An
     labels, annotations = _metadata(template, "labels"), _metadata(template, "annotations")
     for key, value in labels.items():
         if key == names.GROUP_LABEL:
-            yield from faults_in(value, LABELS["additionalProperties"], (*path, "labels", key))
+            yield from faults_in(value, _GROUP_NAME, (*path, "labels", key))
         elif key in names.GROUP_TEMPLATE_ANNOTATIONS:
             yield Fault((*path, "labels", key), "has no effect as a label", "make it an annotation", "warning")
     path = (*path, "annotations")
@@ -67,12 +67,14 @@ def _faults_of(template: dict[str, Any], path: FieldPath, workload: dict[str, An
     if untyped := [fault for key in ours for fault in faults_in(ours[key], {"type": "string"}, (*path, key))]:
         yield from untyped
     elif names.MIN_COUNT_ANNOTATION in ours:
-        yield from _group_faults(ours, path, workload)
+        yield from _group_faults(ours, path, workload, names.GROUP_LABEL in labels)
     elif ours:
         yield Fault((*path, next(iter(ours))), "has no effect alone", f"add {names.MIN_COUNT_ANNOTATION}", "warning")
 
 
-def _group_faults(annotations: dict[str, str], path: FieldPath, workload: dict[str, Any]) -> Iterator[Fault]:
+def _group_faults(
+    annotations: dict[str, str], path: FieldPath, workload: dict[str, Any], is_named: bool
+) -> Iterator[Fault]:
     for key in split_list(annotations.get(names.GROUP_BY_ANNOTATION, "")):
         yield from faults_in(key, LABEL_KEY, (*path, names.GROUP_BY_ANNOTATION))
     try:
@@ -82,7 +84,12 @@ def _group_faults(annotations: dict[str, str], path: FieldPath, workload: dict[s
             key = _ANNOTATION_OF_FIELD[str(each["loc"][0])]
             yield Fault((*path, key), each["msg"].removeprefix("Value error, "))
         return
-    if (field := _SIZE_FIELDS.get(workload["kind"])) and names.GROUP_BY_ANNOTATION not in annotations:
+    if is_named or names.GROUP_BY_ANNOTATION in annotations:
+        return  # other workloads may bring members too
+    if workload["kind"] == "Pod" and "ownerReferences" not in (workload.get("metadata") or ()):
+        fix = f"add the label {names.GROUP_LABEL}, or {names.GROUP_BY_ANNOTATION}"
+        yield Fault((*path, names.MIN_COUNT_ANNOTATION), "nothing says which pods belong together", fix)
+    if field := _SIZE_FIELDS.get(workload["kind"]):
         size = workload["spec"].get(field, 1) if isinstance(workload.get("spec"), dict) else None
         if isinstance(size, int) and 0 < size < min_count:
             message = f"asks for {min_count} members, but spec.{field} makes {size}, so they would wait for ever"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from readygate.errors import ReadygateError
 from readygate.events.facts import RuleFact
@@ -61,6 +61,7 @@ _API_VERSIONS = {
     "DaemonSet": "apps/v1",
     "NodeReadinessRule": "readiness.node.x-k8s.io/v1alpha1",
 }
+_TEXT_FIELDS = frozenset(("namespace", "uid", "nodeName", "kind", "name", "key", "value", "effect", "status"))
 
 
 def read_snapshot(sources: Iterable[Source]) -> Inventory:
@@ -83,7 +84,8 @@ def _add_document(inventory: Inventory, document: Document) -> None:
     try:
         if not document.name:
             raise ValueError("metadata.name is missing, or is no text")
-        _require_quotes(document.body)
+        if document.kind in ("Node", "Pod"):
+            _require_quotes(document.body)
         inventory.add(document.kind, document.body)
     except ValueError as error:
         raise _faulty(document, str(error)) from error
@@ -93,15 +95,18 @@ def _add_document(inventory: Inventory, document: Document) -> None:
 
 def _require_quotes(raw: Raw) -> None:
     """In an edited snapshot, an unquoted True or 7 would silently equal nothing."""
-    texts: dict[str, Mapping[str, Any]] = {
-        "label": raw["metadata"].get("labels") or {},
-        "nodeSelector entry": (raw.get("spec") or {}).get("nodeSelector") or {},
-        "status of condition": {kind: each.get("status", "") for kind, each in conditions_of(raw).items()},
-    }
-    for what, values in texts.items():
-        for key, value in values.items():
+    metadata, spec = raw["metadata"], raw.get("spec") or {}
+    for what, values in (("label", metadata.get("labels")), ("nodeSelector entry", spec.get("nodeSelector"))):
+        for key, value in (values or {}).items():
             if not isinstance(value, str):
                 raise ValueError(f"the {what} {key} must be a string: put it in quotes")
+    lists = (metadata.get("ownerReferences"), spec.get("taints"), spec.get("tolerations"), conditions_of(raw).values())
+    for part in (metadata, spec, *(entry for entries in lists for entry in entries or ())):
+        for key in _TEXT_FIELDS.intersection(part):
+            if not isinstance(part[key], str | None):
+                raise ValueError(f"{key} must be a string, not {str(part[key])[:64]}: put it in quotes")
+        if not isinstance(part.get("tolerationSeconds"), int | None):
+            raise ValueError("tolerationSeconds must be an integer")
 
 
 def _faulty(document: Document, problem: str) -> UnreadableError:

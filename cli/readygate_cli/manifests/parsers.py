@@ -1,6 +1,6 @@
 """From text to plain values, within bounds.
 
-YAML values are built straight from libyaml's events. That is several times faster than PyYAML's own loader, and it
+YAML values are built straight from libyaml's events. That is faster than PyYAML's own loader, and it
 lets us stop at a nesting that would overflow the C stack, or at aliases that would expand without end.
 """
 
@@ -24,6 +24,7 @@ MAX_ALIASED = 1_000_000  # values and characters that the aliases of one file ma
 _MERGE = "<<"
 _TYPED_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("bool", "int", "float", "null"))
 _SPACE = re.compile(r"\s*")
+_SURROGATES = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)  # the group: half of a pair
 _UNKNOWN = object()
 
 
@@ -36,7 +37,7 @@ class RepeatedKeys(dict[str, Any]):
 def parse(text: str, file: str) -> list[Any]:
     """The value of each document."""
     collecting = gc.isenabled()
-    gc.disable()  # millions of new containers and no garbage: looking for it would take a third of the time
+    gc.disable()  # millions of new containers and no garbage: looking for it only costs time
     try:
         return _parse_either(text, file)
     finally:
@@ -59,6 +60,7 @@ def _parse_either(text: str, file: str) -> list[Any]:
 
 
 def _json_values(text: str) -> Iterator[Any]:
+    text = _SURROGATES.sub(lambda match: r"\ufffd" if match[1] else match[0], text)  # as the API server does
     decoder, position = json.JSONDecoder(object_pairs_hook=_mapping), 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
         value, position = decoder.raw_decode(text, space.end())
