@@ -9,6 +9,7 @@ from readygate.api.policy import ObjectRequirement, Requirement
 from readygate.bus import Publisher, Table
 from readygate.events import topics
 from readygate.events.facts import KindFact, ObjectFact, PolicyFact
+from readygate.events.object_tests import project_object
 from readygate.events.project import project_images
 from readygate.kube import ApiError, Kube, ListWatch
 from readygate.kube.client import Json
@@ -17,7 +18,6 @@ from readygate.runtime.service import Context
 from readygate.runtime.shards import Shard
 from readygate.runtime.waker import Waker
 from readygate_condition_watcher.kinds import Kind, Projector
-from readygate_condition_watcher.object_tests import project_object
 
 MAX_KINDS = 64
 LOOK_AGAIN_EVERY = 2.0

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from readygate.decisions.tenants import BATCH, Demand, Tenancy, Usage, never_fits
+from readygate.decisions.tenants import BATCH, Demand, Tenancy, Usage, never_fits, queue_order
 from readygate.rate import TokenBucket
 from readygate_gate_releaser.writes import Release
 
@@ -27,11 +27,8 @@ class Unit:
 
     @property
     def order(self) -> Order:
-        """Priority, then age. Pods whose writes fail go last, so that they cannot use up the tenant's turns."""
-        pods = [release.pod for release in self.releases]
-        oldest = min(pods, key=lambda pod: pod.created)
-        version = oldest.resource_version  # creation times are whole seconds; versions count up within one
-        return self.has_failed, -max(pod.priority for pod in pods), oldest.created, len(version), version
+        """Pods whose writes fail go last, so that they cannot use up the tenant's turns."""
+        return self.has_failed, *queue_order([release.pod for release in self.releases])
 
 
 @dataclass

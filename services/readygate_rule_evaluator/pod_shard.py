@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from readygate.bus import Publisher, Table
+from readygate.decisions.requirements.base import Facts
 from readygate.events import topics
 from readygate.events.facts import KindFact
 from readygate.events.verdicts import PodVerdict
@@ -17,7 +18,6 @@ from readygate.runtime.shards import Shard
 from readygate.runtime.status import StatusWriter
 from readygate.runtime.waker import Waker
 from readygate_rule_evaluator.policy_status import policy_status
-from readygate_rule_evaluator.requirements.base import Facts
 from readygate_rule_evaluator.tables import Tables
 from readygate_rule_evaluator.waits import Wait, Waits
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from readygate.api.base import Condition
 from readygate.api.policy import PolicyStatus, Unmet
+from readygate.decisions import requirements
 from readygate.events.facts import KindFact, PolicyFact
 from readygate.events.verdicts import UnmetRequirement
-from readygate_rule_evaluator import requirements
 from readygate_rule_evaluator.waits import Wait
 
 

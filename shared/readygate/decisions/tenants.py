@@ -1,7 +1,7 @@
 """Which tenant a namespace belongs to, and what its limits allow."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from readygate.api.base import LabelSelector
@@ -31,6 +31,13 @@ def tenancy_of(namespace: NamespaceFact, tenants: Iterable[TenantFact]) -> Tenan
         if tenant.spec and tenant.spec.namespace_selector.compiled.matches(namespace.labels):
             return Tenancy(tenant.name, tenant.spec, tenant)
     return Tenancy(f"namespace/{namespace.name}")
+
+
+def queue_order(pods: Collection[PodFact]) -> tuple[int, float, int, str]:
+    """For a pod, or the members of a gang: priority, then age. The smallest goes first."""
+    oldest = min(pods, key=lambda pod: pod.created)
+    version = oldest.resource_version  # creation times are whole seconds; versions count up within one
+    return -max(pod.priority for pod in pods), oldest.created, len(version), version
 
 
 def demand_of(pods: Iterable[PodFact], limits: TenantSpec) -> Demand:

@@ -3,10 +3,10 @@
 from types import ModuleType
 
 from readygate.api.policy import Requirement
+from readygate.decisions.requirements import images, nodes, signal
+from readygate.decisions.requirements import object as object_
+from readygate.decisions.requirements.base import Facts, Outcome
 from readygate.events.facts import PodFact
-from readygate_rule_evaluator.requirements import images, nodes, signal
-from readygate_rule_evaluator.requirements import object as object_
-from readygate_rule_evaluator.requirements.base import Facts, Outcome
 
 KINDS: dict[str, ModuleType] = {"signal": signal, "object": object_, "images": images, "nodes": nodes}
 

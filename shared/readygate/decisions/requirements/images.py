@@ -1,11 +1,11 @@
 """Enough nodes that the pod may use have all its images."""
 
 from readygate.api.policy import ImagesRequirement
+from readygate.decisions.requirements.base import Facts, Outcome
+from readygate.decisions.requirements.nodes import enough
 from readygate.events.facts import PodFact
 from readygate.events.topics import IMAGES, NODES
 from readygate.scheduling.filters import may_use
-from readygate_rule_evaluator.requirements.base import Facts, Outcome
-from readygate_rule_evaluator.requirements.nodes import enough
 
 
 def describe(requirement: ImagesRequirement) -> str:

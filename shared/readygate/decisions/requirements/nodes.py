@@ -6,10 +6,10 @@ from itertools import islice
 from readygate.api.policy import NodesRequirement
 from readygate.api.records import Evidence
 from readygate.decisions.holds import unfit_by
+from readygate.decisions.requirements.base import EVERY_KEY, Facts, Outcome
 from readygate.events.facts import NodeFact, PodFact
 from readygate.events.topics import NODES, RULES
 from readygate.scheduling.filters import may_use
-from readygate_rule_evaluator.requirements.base import EVERY_KEY, Facts, Outcome
 
 NODES_IN_EVIDENCE = 3
 

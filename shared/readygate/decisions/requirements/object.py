@@ -4,9 +4,9 @@ from functools import partial
 
 from readygate.api.policy import ObjectRequirement
 from readygate.api.records import Evidence
+from readygate.decisions.requirements.base import Facts, Outcome, describe_name, label_missing, name_for
 from readygate.events.facts import PodFact
 from readygate.events.topics import KINDS, OBJECTS
-from readygate_rule_evaluator.requirements.base import Facts, Outcome, describe_name, label_missing, name_for
 
 
 def describe(requirement: ObjectRequirement) -> str:

@@ -6,9 +6,9 @@ from functools import partial
 from readygate.api.policy import SignalRequirement
 from readygate.api.records import Evidence
 from readygate.api.values import format_time
+from readygate.decisions.requirements.base import Facts, Outcome, describe_name, label_missing, name_for
 from readygate.events.facts import PodFact
 from readygate.events.topics import SIGNALS
-from readygate_rule_evaluator.requirements.base import Facts, Outcome, describe_name, label_missing, name_for
 
 
 def describe(requirement: SignalRequirement) -> str:
