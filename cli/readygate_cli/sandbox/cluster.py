@@ -97,11 +97,11 @@ class Sandbox:
     def _kubelet_launch(self) -> Launch:
         port, kubeconfig = self.workspace.reserve_port(), self._control_plane.write_kubeconfig(KUBELET_USER)
         command = [sys.executable, "-um", "readygate_cli.sandbox.kubelet", str(kubeconfig), str(port)]
-        return Launch(KUBELET, command, port, environment=_inherited_environment())
+        return Launch(KUBELET, command, port, environment=self._environment())
 
     async def _service_launches(self, kube: Kube, service: str, replicas: int, webhook_port: int) -> list[Launch]:
         kubeconfig = self._control_plane.write_kubeconfig(service, await service_token(kube, service))
-        shared = _inherited_environment() | self._bus.settings_for(service) | {"READYGATE_KUBECONFIG": str(kubeconfig)}
+        shared = self._environment() | self._bus.settings_for(service) | {"READYGATE_KUBECONFIG": str(kubeconfig)}
         if service == ADMISSION_WEBHOOK:
             shared |= {"READYGATE_WEBHOOK_PORT": str(webhook_port), "READYGATE_WEBHOOK_HOSTS": LOOPBACK}
         command = [sys.executable, "-m", "readygate_cli", "run", service]
@@ -145,10 +145,10 @@ class Sandbox:
         }
         write_private_json(self.workspace.folder / STATE_FILE, state)
 
-
-def _inherited_environment() -> dict[str, str]:
-    """The user's environment, less what would point a service at another cluster."""
-    return {name: value for name, value in os.environ.items() if name not in ("KUBECONFIG", "READYGATE_CONTEXT")}
+    def _environment(self) -> dict[str, str]:
+        """The user's, less what would point a service at another cluster. Killed processes leave temporary files."""
+        kept = {name: value for name, value in os.environ.items() if name not in ("KUBECONFIG", "READYGATE_CONTEXT")}
+        return kept | {"TMPDIR": str(self.workspace.config)}
 
 
 @asynccontextmanager
