@@ -389,10 +389,9 @@ spec:
                 type: object
             type: object
         x-kubernetes-validations:
-        - rule: '!has(oldSelf.status) || !(has(oldSelf.status.releasedAt) || has(oldSelf.status.placement)) || (self.spec.schedulingPolicy.gang.minCount
-            == oldSelf.spec.schedulingPolicy.gang.minCount && (has(self.spec.schedulingConstraints) && has(self.spec.schedulingConstraints.topology))
-            == (has(oldSelf.spec.schedulingConstraints) && has(oldSelf.spec.schedulingConstraints.topology)) && (!(has(self.spec.schedulingConstraints)
-            && has(self.spec.schedulingConstraints.topology)) || self.spec.schedulingConstraints.topology == oldSelf.spec.schedulingConstraints.topology))'
+        - rule: '!has(oldSelf.status) || !(has(oldSelf.status.releasedAt) || has(oldSelf.status.placement)) || (self.spec.schedulingPolicy
+            == oldSelf.spec.schedulingPolicy && has(self.spec.schedulingConstraints) == has(oldSelf.spec.schedulingConstraints)
+            && (!has(self.spec.schedulingConstraints) || self.spec.schedulingConstraints == oldSelf.spec.schedulingConstraints))'
           message: 'minCount and the topology can be edited only until the group is released: run `readygate regroup` first'
     subresources:
       status: {}

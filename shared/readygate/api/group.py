@@ -12,13 +12,13 @@ from readygate.api.values import ObjectName, PositiveDuration, PreciseTime, Qual
 
 MAX_MEMBERS = 5000
 
-_HAS_KEYS = "(has({0}.spec.schedulingConstraints) && has({0}.spec.schedulingConstraints.topology))"
 GROUP_CHECKS = checks(
     (
         "!has(oldSelf.status) || !(has(oldSelf.status.releasedAt) || has(oldSelf.status.placement)) || ("
-        "self.spec.schedulingPolicy.gang.minCount == oldSelf.spec.schedulingPolicy.gang.minCount && "
-        f"{_HAS_KEYS.format('self')} == {_HAS_KEYS.format('oldSelf')} && (!{_HAS_KEYS.format('self')} || "
-        "self.spec.schedulingConstraints.topology == oldSelf.spec.schedulingConstraints.topology))",
+        "self.spec.schedulingPolicy == oldSelf.spec.schedulingPolicy && "
+        "has(self.spec.schedulingConstraints) == has(oldSelf.spec.schedulingConstraints) && "
+        "(!has(self.spec.schedulingConstraints) || "
+        "self.spec.schedulingConstraints == oldSelf.spec.schedulingConstraints))",
         "minCount and the topology can be edited only until the group is released: run `readygate regroup` first",
     )
 )
