@@ -131,11 +131,12 @@ class Planner:
         world.follow_verdicts(group)
         if group.placement:
             group.placement.note_progress(group.members.values())
+        self.outbox.to_recreate.discard(group.key)
+        group.roster = Roster()
         wish: Ask | Cause | None = None
         if fact and spec:
             wish = self._advance(group, fact, spec, now)
         elif fact:
-            group.roster = Roster()
             unmanaged = Cause("NamespaceNotManaged", "the namespace lacks the label readygate.dev/managed")
             wish = Cause("InvalidSpec", fact.error) if fact.error else unmanaged
         self._set_wish(group, wish)
@@ -148,7 +149,6 @@ class Planner:
         self.outbox.to_report.add(group.key)
         if not (fact or group.members or group.placement or group.key in world.dirty):
             self._reviews.clear(group.key)
-            self.outbox.to_recreate.discard(group.key)
             del world.groups[group.key]
 
     def _advance(self, group: Group, fact: GroupFact, spec: GroupSpec, now: float) -> Ask | Cause | None:
@@ -162,7 +162,6 @@ class Planner:
         group.status = lifecycle.after_binding(group.status, spec, roster, now)
 
         recreates_at = lifecycle.recreates_at(group.status, spec, roster, self.working_since)
-        self.outbox.to_recreate.discard(group.key)
         if now >= recreates_at and not is_placing and now >= group.paused_until:
             if now - self._scheduler_seen_at > SCHEDULER_PROOF_LASTS:
                 self.outbox.to_recreate.add(group.key)
@@ -205,6 +204,7 @@ class Planner:
             placement.withdrawn_at = None
         elif placement.withdrawn_at is None:
             placement.withdrawn_at = now
+        placement.needs_check = False
         if not pending or placement.is_void(pods_complete_at):
             group.status = lifecycle.closed(group.status, placement)
             self._set_open(group, None)
@@ -228,7 +228,6 @@ class Planner:
             if over:
                 return False
         if placement.needs_check or placement.withdrawn_at is not None:
-            placement.needs_check = False
             return placement.still_fits(pending, self.world.room)
         return True
 

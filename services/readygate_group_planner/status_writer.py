@@ -108,9 +108,12 @@ class GroupWriter:
 
     async def _write(self, group: Group, fact: GroupFact, document: Json, sent: GroupStatus, decides: bool) -> None:
         key, result, rest = group.key, "written", STATUS_INTERVAL
+        if not self._may_write():
+            self._in_flight.discard(key)
+            self._planner.outbox.to_report.add(key)
+            return
         try:
-            if self._may_write():
-                await self._patch(group, fact, document, sent)
+            await self._patch(group, fact, document, sent)
             self._failures.pop(key, None)
         except ApiError as error:
             result = error.result
@@ -143,10 +146,13 @@ class GroupWriter:
                 if group.fact is fact:
                     self._planner.world.set_group(group.key, current, certain=True)
                 return 0.0
+        if error.not_found:
+            if group.fact is fact:
+                self._planner.world.set_group(group.key, None)
+            return 0.0
         failures = self._failures[group.key] = self._failures.get(group.key, 0) + 1
         wait = max(error.retry_after, backoff(failures, first=0.5, longest=10.0))
-        if not error.not_found:
-            log.warning("cannot write a group's status", group=group.key, cause=error.message)
+        log.warning("cannot write a group's status", group=group.key, cause=error.message)
         if not (error.outcome_unknown or error.retry_after) and group.fact is fact:
             self._planner.refused(group, time.time() + wait)
         return wait

@@ -1,6 +1,6 @@
 """The Eviction API, which honours PodDisruptionBudgets."""
 
-from readygate.kube.client import Kube
+from readygate.kube.client import WRITE_TIMEOUT, Kube
 from readygate.kube.errors import ApiError
 from readygate.kube.resources import PODS
 
@@ -14,7 +14,9 @@ async def evict(kube: Kube, namespace: str, name: str, uid: str) -> None:
         "deleteOptions": {"preconditions": {"uid": uid}},
     }
     try:
-        await kube.request("POST", PODS.path(namespace, name, "eviction"), body)
+        # Not `request`, which would wait out the 429 with which a budget refuses.
+        async with kube.stream("POST", PODS.path(namespace, name, "eviction"), {}, WRITE_TIMEOUT, body) as response:
+            await response.read()
     except ApiError as error:
         if not error.not_found and not (error.conflict and "UID" in error.message):
             raise

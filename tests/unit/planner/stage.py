@@ -1,0 +1,189 @@
+"""Drives the planning core with facts and a fake clock, and stands in for all that acts on its decisions."""
+
+import itertools
+from dataclasses import replace
+
+from readygate.api import names
+from readygate.api.group import GroupSpec, GroupStatus
+from readygate.api.records import Seat, change
+from readygate.api.tenant import TenantSpec
+from readygate.events import facts
+from readygate.events.digest import digest
+from readygate.scheduling.parse import parse_shape
+from readygate_group_planner.planner import Patience, Planner
+from readygate_group_planner.world import World
+
+NAMESPACE, RACK, HOST = "team", "rack", "kubernetes.io/hostname"
+EARMARK_AFTER, BACKOFF = 300.0, 10.0
+JOB = facts.Owner("batch/v1", "Job", "train", "job-1")
+
+
+def shape(cpu=4, **spec):
+    return parse_shape({"spec": {"containers": [{"resources": {"requests": {"cpu": cpu}}}], **spec}})
+
+
+class Stage:
+    """Racks of 4-CPU nodes named a0, a1, ... A member takes a whole node unless it says otherwise."""
+
+    def __init__(self, **racks):
+        self.now = 1_800_000_000.0
+        self.nodes, self.pods, self.groups, self.tenants = {}, {}, {}, {}
+        self.writes = 0
+        self._serial = itertools.count(1)
+        self.restart()
+        for rack, count in racks.items():
+            for index in range(count):
+                self.node(f"{rack}{index}", rack)
+
+    def restart(self):
+        """A new planner, with nothing but the facts."""
+        self.world = World(names.gate_prefixes())
+        self.planner = Planner(self.world, Patience(EARMARK_AFTER, BACKOFF))
+        self.planner.working_since = self.now
+        labels = {names.MANAGED_LABEL: names.MANAGED}
+        self.world.set_namespace(NAMESPACE, facts.NamespaceFact(name=NAMESPACE, labels=labels))
+        for name, node in self.nodes.items():
+            self.world.room.set_node(name, node)
+        for name, tenant in self.tenants.items():
+            self.world.set_tenant(name, tenant)
+        for fact in self.groups.values():
+            self.world.set_group(fact.key, fact)
+        for pod in self.pods.values():
+            self.world.set_pod(pod.key, pod)
+
+    # Facts
+
+    def node(self, name, rack, cpu=4, ready=True, **fields):
+        labels = {HOST: name, **({RACK: rack} if rack else {})}
+        conditions = {"Ready": facts.ConditionFact(status=str(ready))}
+        room = {"cpu": 1000 * cpu, "pods": 110}
+        node = facts.NodeFact(name=name, uid=name, labels=labels, allocatable=room, conditions=conditions, **fields)
+        self.nodes[name] = node
+        self.world.room.set_node(name, node)
+
+    def tenant(self, **limits):
+        spec = TenantSpec.model_validate({"namespaceSelector": {}, **limits})
+        self.tenants["t"] = facts.TenantFact(name="t", uid="t", spec=spec)
+        self.world.set_tenant("t", self.tenants["t"])
+
+    def group(self, name, min_count, keys=(RACK,), **more):
+        constraints = {"topology": [{"key": key} for key in keys]}
+        spec = {"schedulingPolicy": {"gang": {"minCount": min_count}}, "schedulingConstraints": constraints, **more}
+        new = facts.GroupFact(name=name, namespace=NAMESPACE, uid=self._uid(), created=self._created())
+        self.groups.setdefault(name, new)
+        self.edit_group(name, spec=GroupSpec.model_validate(spec))
+
+    def edit_group(self, name, **changes):
+        fact = self.groups[name] = replace(self.groups[name], resource_version=str(next(self._serial)), **changes)
+        self.world.set_group(fact.key, fact)
+
+    def delete_group(self, name):
+        self.world.set_group(self.groups.pop(name).key, None)
+
+    def retry(self, name):
+        self.edit_group(name, decision=change("Retried", self.now, "somebody"))
+
+    def pod(self, name, labels=None, **fields):
+        fields = {"shape": shape(), "created": self._created(), **fields}
+        self._set(facts.PodFact(namespace=NAMESPACE, name=name, uid=self._uid(), labels=labels or {}, **fields))
+
+    def member(self, name, group, **fields):
+        self.pod(name, {names.GROUP_LABEL: group}, **{"gates": (names.GANG_GATE,), "owner": JOB, **fields})
+
+    def gang(self, name, size, min_count=None, spec=None, **fields):
+        self.group(name, min_count or size, **(spec or {}))
+        for index in range(size):
+            self.member(f"{name}-{index}", name, **fields)
+
+    def edit(self, name, **changes):
+        self._set(replace(self.pods[name], **changes))
+
+    def delete(self, *pod_names):
+        for name in pod_names:
+            self.world.set_pod(self.pods.pop(name).key, None)
+
+    # Acting
+
+    def plan(self, seconds=0.0, store=True, pods_lag=0.0):
+        """Lets the time pass, then plans and stores statuses until nothing changes."""
+        self.now += seconds
+        for _ in range(50):
+            self.planner.step(self.now, self.now - pods_lag)
+            if store:
+                self._store_statuses()
+            if not self.planner.has_work:
+                return
+        raise AssertionError("the planner does not come to rest")
+
+    def release(self, name, count=None):
+        """As gate-releaser does."""
+        placement = self.placement(name)
+        gated = [each for each in placement.members if self.pods[each.name].gates]
+        for member in gated[:count]:
+            seat = Seat(
+                group_uid=placement.group_uid,
+                generation=placement.generation,
+                placement=placement.id,
+                domain=placement.domain,
+                node=member.node,
+            )
+            self.edit(member.name, gates=(), seat=seat, released_at=self.now)
+
+    def bind(self, name):
+        for pod in self.members(name):
+            if pod.seat and not pod.node_name:
+                self.edit(pod.name, node_name=pod.seat.node)
+
+    def run(self, seconds=0.0):
+        """Plans, releases and binds until nothing more can go."""
+        self.plan(seconds)
+        while placed := [each.name for each in self.planner.outbox.placements.values() if each.committed]:
+            for name in placed:
+                self.release(name)
+                self.bind(name)
+            self.plan()
+
+    # Looking
+
+    def placement(self, name):
+        return self.planner.outbox.placements.get(f"{NAMESPACE}/{name}")
+
+    def status(self, name):
+        return self.groups[name].status
+
+    def state(self, name):
+        return self.status(name).phase, self.status(name).reason
+
+    def members(self, name):
+        return [pod for pod in self.pods.values() if pod.group == name]
+
+    def racks(self, name):
+        """The rack of each live, bound member, as one sorted string."""
+        return "".join(
+            sorted(pod.node_name[0] for pod in self.members(name) if pod.node_name and pod.is_live(self.now))
+        )
+
+    @property
+    def plans(self):
+        return self.planner.queue.search.plans
+
+    def _store_statuses(self):
+        keys, self.planner.outbox.to_report = self.planner.outbox.to_report, set()
+        for key in sorted(keys):
+            group = self.world.groups.get(key)
+            status = group and group.fact and self.planner.report(group, group.fact, self.now)
+            if status and (sent := GroupStatus.model_validate(status.to_json())) != group.fact.status:
+                group.sent = sent
+                self.writes += 1
+                self.edit_group(group.fact.name, status=sent)
+
+    def _set(self, pod):
+        self.pods[pod.name] = pod
+        self.world.set_pod(pod.key, pod)
+
+    def _uid(self):
+        return digest(next(self._serial))
+
+    def _created(self):
+        self.now += 0.001
+        return self.now
