@@ -1,5 +1,6 @@
 """What commands print. Names and messages are other people's text: never markup, and never cut or wrapped in a pipe."""
 
+import io
 import sys
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
@@ -18,6 +19,8 @@ _COLUMN_GAP = 3
 
 def print_document(document: object, form: Format) -> None:
     """`document` is anything that JSON can hold, dataclasses included."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # both formats are UTF-8, whatever the locale
     data = orjson.dumps(document, option=orjson.OPT_INDENT_2).decode()
     if form is Format.YAML:
         dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
@@ -28,6 +31,8 @@ def print_document(document: object, form: Format) -> None:
 
 def console(stderr: bool = False) -> Console:
     """Styled only on a terminal, and there without colour if NO_COLOR is set. Long lines are left to the terminal."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell is no reason to fail
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 

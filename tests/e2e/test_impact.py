@@ -42,3 +42,24 @@ def test_a_cluster_and_its_snapshot_give_the_same_answer(cluster, tmp_path):
         assert impact("--snapshot", "-", stdin=cluster.kubectl("get", "nodes,pods", "-A", "-o", form).stdout) == live
     cluster.create(rule)
     assert impact() == live | {"rules": [live["rules"][0] | {"isEdit": True}]}
+
+
+def test_the_services_then_do_what_impact_said(cluster):
+    drivers = {"good": True, "bad-1": False, "bad-2": False, "bad-3": False}
+    pool = {"pool": "gpu"}
+    cluster.add_nodes([objects.node(name, pool, conditions={objects.DRIVER_READY: ok}) for name, ok in drivers.items()])
+    rule = objects.rule("gpu", selector=pool, safeguards={"maxHeld": "50%"})
+
+    def impact():
+        arguments = ("impact", "--kubeconfig", cluster.kubeconfig, "-f", "-", "-o", "json")
+        return run_in_process(*arguments, stdin=yaml.safe_dump(rule)).json["rules"][0]
+
+    def tainted():
+        return {objects.name_of(n) for n in cluster.list("Node") if objects.rule_taint("gpu") in objects.taints_of(n)}
+
+    foretold = impact()
+    assert (len(foretold["held"]), len(foretold["spared"])) == (2, 1)
+    cluster.create(rule)
+    eventually(lambda: objects.condition_of(cluster.refresh(rule), "Limited").get("status") == "True")
+    eventually(lambda: len(tainted()) == 2)
+    assert {node["name"]: node["changes"] for node in impact()["held"]} == dict.fromkeys(tainted(), False)

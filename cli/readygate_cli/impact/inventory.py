@@ -1,9 +1,13 @@
 """The objects of a cluster that a rule's impact depends on, read from the API server or from a snapshot."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from pydantic import TypeAdapter
+
+from readygate.api.values import LabelValue
 from readygate.errors import ReadygateError
 from readygate.events.facts import RuleFact
 from readygate.events.project import Raw, conditions_of, heartbeat_of, project_node, project_rule, time_of
@@ -61,6 +65,7 @@ _API_VERSIONS = {
     "DaemonSet": "apps/v1",
     "NodeReadinessRule": "readiness.node.x-k8s.io/v1alpha1",
 }
+_LABEL_VALUE = re.compile(TypeAdapter(LabelValue).json_schema()["pattern"])
 _TEXT_FIELDS = frozenset(("namespace", "uid", "nodeName", "kind", "name", "key", "value", "effect", "status"))
 
 
@@ -85,7 +90,7 @@ def _add_document(inventory: Inventory, document: Document) -> None:
         if not document.name:
             raise ValueError("metadata.name is missing, or is no text")
         if document.kind in ("Node", "Pod"):
-            _require_quotes(document.body)
+            _require_stored_form(document.body)
         inventory.add(document.kind, document.body)
     except ValueError as error:
         raise _faulty(document, str(error)) from error
@@ -93,13 +98,15 @@ def _add_document(inventory: Inventory, document: Document) -> None:
         raise _faulty(document, f"is not as the API server writes it ({type(error).__name__}: {error})") from error
 
 
-def _require_quotes(raw: Raw) -> None:
-    """In an edited snapshot, an unquoted True or 7 would silently equal nothing."""
+def _require_stored_form(raw: Raw) -> None:
+    """In an edited snapshot, an unquoted True or a stray space would silently equal nothing."""
     metadata, spec = raw["metadata"], raw.get("spec") or {}
     for what, values in (("label", metadata.get("labels")), ("nodeSelector entry", spec.get("nodeSelector"))):
         for key, value in (values or {}).items():
             if not isinstance(value, str):
                 raise ValueError(f"the {what} {key} must be a string: put it in quotes")
+            if not _LABEL_VALUE.fullmatch(value):
+                raise ValueError(f"the {what} {key} cannot be {value[:64]!r}: no cluster would store that")
     lists = (metadata.get("ownerReferences"), spec.get("taints"), spec.get("tolerations"), conditions_of(raw).values())
     for part in (metadata, spec, *(entry for entries in lists for entry in entries or ())):
         for key in _TEXT_FIELDS.intersection(part):

@@ -89,11 +89,12 @@ def _parse_yaml(text: str, file: str) -> list[Any]:
 
 
 def _hint(text: str, line: int) -> str:
-    nearby = "\n".join(text.split("\n", line)[max(line - 2, 0) : line])
+    nearby = "\n".join(text.split("\n", line)[max(line - 3, 0) : line])
     for pattern, hint in (
         (r"(?m)^ *\t", "indent with spaces, not tabs"),
         ("\u00a0", "replace the no-break spaces with plain ones"),
         (r"\{\{", "render the template first"),
+        (r"(?m)^\s*(//|/\*)", "neither YAML nor JSON has // comments"),
         ("```", "remove the Markdown fence"),
     ):
         if re.search(pattern, nearby):

@@ -4,6 +4,7 @@ import yaml
 from tests.harness import objects
 from tests.harness.in_process import run_in_process
 from tests.harness.manifest_cases import CASES, edited
+from tests.harness.sandbox import run_readygate
 
 GUARDED = {"selector": {"pool": "gpu"}, "safeguards": {"maxAge": "15m"}}
 MIN_COUNT = "readygate.dev/min-count"
@@ -140,3 +141,9 @@ def test_group_annotations_in_the_wrong_place():
 def test_having_nothing_to_check_is_no_success(arguments, stdin, code, words):
     result = run_in_process("check", *arguments, stdin=stdin)
     assert (result.returncode, words in result.stdout + result.stderr) == (code, True)
+
+
+def test_a_name_that_the_locale_cannot_spell_is_still_reported():
+    text = yaml.safe_dump(objects.signal("café", "a"))
+    result = run_readygate("check", "-f", "-", stdin=text, env={"PYTHONIOENCODING": "ascii"})
+    assert (result.stderr, r"(Signal/caf\xe9): metadata.name" in result.stdout) == ("", True)

@@ -204,6 +204,7 @@ def unquoted_status():
         (rule(), [node("a", True), pod("b", cpu="lots")], "document 2 (Pod/b): 'lots' is not a quantity"),
         (rule(), [node("a", True, taints="none")], "is not as the API server writes it"),
         (rule(), [unquoted_status()], "put it in quotes"),
+        (rule(), [node("a", True, zone="a ")], "no cluster would store that"),
         (rule(), [node("a", True, zone=1)], "put it in quotes"),
         (rule(), [node("a", True), pod("b", **tolerating(value=True))], "put it in quotes"),
         (rule(), [{"items": [node("a", True)]}], "has no kind"),
