@@ -17,5 +17,5 @@ rules:
   resources: [gatepolicies, tenants]
   verbs: [get, list]
 - apiGroups: [""]
-  resources: [namespaces]
+  resources: [namespaces, nodes]
   verbs: [get, list]

@@ -3,7 +3,7 @@
 import orjson
 
 from readygate.bus.connection import inbox_prefix
-from readygate.events.topics import TOPICS
+from readygate.events.topics import AUDIT, TOPICS
 
 USERS = tuple(dict.fromkeys(user for topic in TOPICS for user in (topic.publisher, *topic.readers)))
 
@@ -20,6 +20,8 @@ def may_publish(user: str) -> list[str]:
             subjects += [f"$JS.API.STREAM.{verb}.{topic.stream}" for verb in ("CREATE", "UPDATE", "INFO", "MSG.DELETE")]
         if user == topic.publisher or user in topic.readers:
             subjects += [f"$JS.API.CONSUMER.CREATE.{topic.stream}", f"$JS.FC.{topic.stream}.>"]
+    if user in AUDIT.readers:
+        subjects.append(f"$JS.API.STREAM.INFO.{AUDIT.stream}")  # a log is read up to its present end
     return subjects
 
 

@@ -18,7 +18,11 @@ MISSED_HEARTBEATS = 4
 
 
 async def replay(
-    client: Client, topic: Topic[Any], handle: Callable[[Entry], None], until_sequence: int | None = None
+    client: Client,
+    topic: Topic[Any],
+    handle: Callable[[Entry], None],
+    until_sequence: int | None = None,
+    from_sequence: int | None = None,
 ) -> None:
     """Runs until `until_sequence`, or for ever. The library's ordered consumer is not used: it can lose messages."""
     reader, done = EntryReader(topic), asyncio.get_running_loop().create_future()
@@ -51,7 +55,8 @@ async def replay(
     try:
         config = ConsumerConfig(
             deliver_subject=inbox,
-            deliver_policy=DeliverPolicy.ALL,
+            deliver_policy=DeliverPolicy.BY_START_SEQUENCE if from_sequence else DeliverPolicy.ALL,
+            opt_start_seq=from_sequence,
             ack_policy=AckPolicy.NONE,
             flow_control=True,
             idle_heartbeat=HEARTBEAT,
