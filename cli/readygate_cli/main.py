@@ -7,7 +7,7 @@ import typer
 
 from readygate import __version__
 from readygate.errors import ReadygateError
-from readygate_cli.commands import check, demo, impact, regroup, report, run, sandbox
+from readygate_cli.commands import audit, check, decide, demo, impact, regroup, report, run, sandbox, signal
 from readygate_cli.options import flags_after_command
 from readygate_cli.text import printable
 
@@ -15,6 +15,11 @@ app = typer.Typer(name="readygate", no_args_is_help=True, pretty_exceptions_enab
 
 app.command(context_settings=run.PASS_FLAGS_THROUGH, add_help_option=False)(run.run)
 app.command()(regroup.regroup)
+app.command()(decide.release)
+app.command()(decide.cancel)
+app.command()(decide.retry)
+app.add_typer(signal.app, name="signal")
+app.command()(audit.audit)
 app.command()(impact.impact)
 app.command()(check.check)
 app.command()(report.report)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from readygate.errors import UsageError
+
 if TYPE_CHECKING:
     from readygate.kube import Kube
 
@@ -32,7 +34,10 @@ LabelSelector = Annotated[
     str | None, typer.Option("--selector", "-l", metavar="LABELS", help="A label selector, such as app=web,tier!=db.")
 ]
 Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print a document instead of text.")]
+Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. It is recorded with your name.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would be done, and change nothing.")]
 
+_KIND_ALIASES = {"po": "pod", "no": "node", "rpg": "podgroup"}
 _WITH_VALUE = ("--kubeconfig", "--context", "--namespace", "-n", "--selector", "-l", "--output", "-o")
 _SWITCHES = ("--all-namespaces", "-A")
 
@@ -71,3 +76,25 @@ def with_cluster(kubeconfig: str | None, context: str | None, work: Callable[["K
 def chosen_namespace(kube: "Kube", namespace: str | None, all_namespaces: bool = False) -> str:
     """What -n and -A come to. Empty means all, as in `Kube.list`."""
     return "" if all_namespaces else namespace or kube.credentials.namespace
+
+
+def split_target(text: str, kinds: Sequence[str]) -> tuple[str, str]:
+    """KIND/NAME, with the kind spelt in any of kubectl's ways."""
+    spelt, _, name = text.partition("/")
+    kind = spelt.lower().partition(".")[0]
+    kind = _KIND_ALIASES.get(kind, kind.removesuffix("s"))
+    if kind not in kinds or not name or "/" in name:
+        raise UsageError(f"{text!r} is none of {', '.join(f'{each}/NAME' for each in kinds)}")
+    return kind, name
+
+
+def duration_of(flag: str, text: str) -> float:
+    from readygate.api.values import parse_duration
+
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from error
+    if not seconds:
+        raise UsageError(f"{flag} must be longer than 0s")
+    return seconds

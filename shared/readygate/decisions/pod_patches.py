@@ -65,8 +65,13 @@ def decision_patch(
             {"type": names.EXPIRED_CONDITION, **condition, "lastTransitionTime": format_time(change.time)}
         ]
     elif expired is False and pod.expired:
-        status["conditions"] = [{"type": names.EXPIRED_CONDITION, "$patch": "delete"}]
+        status |= without_expiry()
     return {"metadata": _metadata(pod, annotations), "status": status}
+
+
+def without_expiry() -> Patch:
+    """The part of a status patch that clears the condition."""
+    return {"conditions": [{"type": names.EXPIRED_CONDITION, "$patch": "delete"}]}
 
 
 def _metadata(pod: PodFact, annotations: Mapping[str, str]) -> Patch:

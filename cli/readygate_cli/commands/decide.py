@@ -1,0 +1,186 @@
+"""`readygate release`, `cancel` and `retry`."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from readygate.errors import ReadygateError, UsageError
+from readygate_cli.options import (
+    AllNamespaces,
+    DryRun,
+    Format,
+    Kubeconfig,
+    KubeContext,
+    LabelSelector,
+    Namespace,
+    Output,
+    Reason,
+    chosen_namespace,
+    duration_of,
+    split_target,
+    with_cluster,
+)
+
+if TYPE_CHECKING:
+    from readygate.kube import Kube
+    from readygate_cli.manual.batch import Batch
+    from readygate_cli.manual.session import Session
+
+TargetName = Annotated[str | None, typer.Argument(metavar="[KIND/NAME]", help="pod/NAME or podgroup/NAME. Or use -l.")]
+
+
+def release(
+    target: Annotated[
+        str | None, typer.Argument(metavar="[KIND/NAME]", help="pod/NAME, podgroup/NAME or node/NAME. Or use -l.")
+    ] = None,
+    reason: Reason = "",
+    force: Annotated[bool, typer.Option("--force", help="Go past the tenant's quota, or a group's minCount.")] = False,
+    domain: Annotated[str | None, typer.Option(metavar="KEY=VALUE", help="Where a group with a topology goes.")] = None,
+    rule: Annotated[str | None, typer.Option(metavar="NAME", help="For a node: the rule whose taint to lift.")] = None,
+    duration: Annotated[
+        str | None, typer.Option("--for", metavar="2h", help="For a node: how long it is exempt.")
+    ] = None,
+    dry_run: DryRun = False,
+    selector: LabelSelector = None,
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
+    output: Output = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Release pods, a gang or a node by hand, whatever they wait for. Works with every service down.
+
+    \b
+    Examples:
+      readygate release pod/train-0 --reason "data copied by hand"
+      readygate release -l batch=run-42 --reason "stager is down" --dry-run
+      readygate release podgroup/train --domain topology.example.com/rack=r7 --reason "planner is down"
+      readygate release node/gpu-17 --rule gpu-driver --for 2h --reason "faulty probe"
+    """
+    from readygate_cli.manual.exempt import exempt_node
+    from readygate_cli.manual.release import release_pods
+
+    kind, name = _named(target, selector, ("pod", "podgroup", "node"))
+    if (kind == "node") != bool(rule) or bool(rule) != bool(duration):
+        raise UsageError("node/NAME, --rule and --for go together")
+    if domain and kind != "podgroup":
+        raise UsageError("--domain is for podgroup/NAME")
+    if rule and duration:
+        exempt = partial(exempt_node, name=name, rule_name=rule, duration=duration_of("--for", duration))
+        run_session(exempt, reason, dry_run, output, kubeconfig, context)
+    else:
+        decide = partial(release_pods, domain=domain, force=force)
+        work = _on_batch(decide, kind, name, selector, namespace, all_namespaces)
+        run_session(work, _required(reason, dry_run), dry_run, output, kubeconfig, context)
+
+
+def cancel(
+    target: TargetName = None,
+    reason: Reason = "",
+    dry_run: DryRun = False,
+    selector: LabelSelector = None,
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
+    output: Output = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Fail gated pods without running them. Works with every service down.
+
+    \b
+    Examples:
+      readygate cancel pod/train-0 --reason "wrong dataset"
+      readygate cancel -l batch=run-42 --reason "superseded by run-43"
+    """
+    from readygate_cli.manual.deadlines import cancel_pods
+
+    work = _on_batch(cancel_pods, *_named(target, selector), selector, namespace, all_namespaces)
+    run_session(work, _required(reason, dry_run), dry_run, output, kubeconfig, context)
+
+
+def retry(
+    target: TargetName = None,
+    reason: Reason = "",
+    dry_run: DryRun = False,
+    selector: LabelSelector = None,
+    namespace: Namespace = None,
+    all_namespaces: AllNamespaces = False,
+    output: Output = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Clear Expired and start the deadline again. Works with every service down.
+
+    \b
+    Examples:
+      readygate retry pod/train-0 --reason "the stager is repaired"
+      readygate retry podgroup/train --reason "new nodes are coming"
+    """
+    from readygate_cli.manual.deadlines import retry_pods
+
+    work = _on_batch(retry_pods, *_named(target, selector), selector, namespace, all_namespaces)
+    run_session(work, _required(reason, dry_run), dry_run, output, kubeconfig, context)
+
+
+def run_session(
+    work: Callable[["Session"], Awaitable[None]],
+    reason: str,
+    dry_run: bool,
+    output: Format | None,
+    kubeconfig: str | None,
+    context: str | None,
+) -> None:
+    from readygate_cli.manual.session import Session, who_am_i
+    from readygate_cli.output import counted, print_document
+
+    async def decide(kube: "Kube") -> "Session":
+        session = Session(kube, await who_am_i(kube), reason, dry_run, quiet=output is not None)
+        await work(session)
+        return session
+
+    if len(reason) > 1024:
+        raise UsageError("--reason can have at most 1024 characters")
+    session = with_cluster(kubeconfig, context, decide)
+    if output:
+        print_document(session.results, output)
+    if session.failures:
+        first = next(result["note"] for result in session.results if result["result"] == "failed")
+        raise ReadygateError(f"{counted(session.failures, 'pod')} could not be changed: {first}")
+
+
+def _required(reason: str, dry_run: bool) -> str:
+    if not reason.strip() and not dry_run:
+        raise UsageError("say why with --reason: it is recorded with the decision")
+    return reason
+
+
+def _named(target: str | None, selector: str | None, kinds: tuple[str, ...] = ("pod", "podgroup")) -> tuple[str, str]:
+    if bool(target) == bool(selector):
+        raise UsageError(f"name one of {', '.join(f'{kind}/NAME' for kind in kinds)}, or select pods with -l")
+    return split_target(target, kinds) if target else ("", "")
+
+
+def _on_batch(
+    decide: Callable[["Session", "Batch"], Awaitable[None]],
+    kind: str,
+    name: str,
+    selector: str | None,
+    namespace: str | None,
+    all_namespaces: bool,
+) -> Callable[["Session"], Awaitable[None]]:
+    from readygate_cli.manual.batch import Target, read_batch
+
+    if kind and all_namespaces:
+        raise UsageError("-A goes with -l")
+
+    async def work(session: "Session") -> None:
+        where = chosen_namespace(session.kube, namespace, all_namespaces)
+        batch = await read_batch(session.kube, Target(kind, name, where, selector or ""))
+        if not batch.gated and not (batch.group and batch.group.status and batch.group.status.phase == "Expired"):
+            named = f"{kind}/{name}" if kind else f"-l {selector}"
+            raise ReadygateError(f"{named} in {where or 'any namespace'}: no pod waits behind a gate of Readygate's")
+        await decide(session, batch)
+
+    return work
