@@ -38,7 +38,7 @@ DURATION = Histogram(
 
 
 class Unproven(Exception):
-    """We cannot decide. The API server's failurePolicy for the kind then does."""
+    """What we know of the cluster may be out of date."""
 
 
 def _tenant_and_gated(raw: Json) -> tuple[TenantFact, int]:
@@ -98,17 +98,21 @@ async def _review(kind: str, decide: Callable[[Json], Awaitable[Answer]], http_r
     started, result = time.perf_counter(), "error"
     try:
         request = orjson.loads(await http_request.read())["request"]
-        answer = await decide(request)
-        response = web.Response(body=orjson.dumps(answer.to_review(request["uid"])), content_type="application/json")
-        result = answer.result
-    except (Unproven, ApiError) as error:
-        response = web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE, text=f"Readygate cannot decide now: {error}")
+        try:
+            answer = await decide(request)
+            result = answer.result
+        except (Unproven, ApiError) as error:
+            # As the kind's failurePolicy would, but with the cause: the API server does not pass on an error's text.
+            cause = f"Readygate cannot decide now: {error}"
+            answer = (
+                Answer(refusal=cause, code=HTTPStatus.SERVICE_UNAVAILABLE)
+                if kind == "pods"
+                else Answer(warnings=[cause])
+            )
+        return web.Response(body=orjson.dumps(answer.to_review(request["uid"])), content_type="application/json")
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         log.warning("a review is malformed", kind=kind, cause=repr(error)[:300])
-        response = web.Response(
-            status=HTTPStatus.BAD_REQUEST, text=f"not a valid AdmissionReview of {kind}: {error!r:.300}"
-        )
+        return web.Response(status=HTTPStatus.BAD_REQUEST, text=f"not a valid AdmissionReview: {error!r:.300}")
     finally:
         REVIEWS.labels(kind, result).inc()
         DURATION.labels(kind).observe(time.perf_counter() - started)
-    return response

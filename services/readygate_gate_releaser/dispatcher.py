@@ -105,7 +105,9 @@ class Dispatcher:
             self._doubts.set(write.pod.key, now + WRITE_TIMEOUT + CLOCK_SKEW)
         else:
             if queue and outcome is not Outcome.UNKNOWN:
-                queue.bucket.tokens += 1 + len(write.followers)
+                # Less what has come in since: a full bucket would have had no room for it.
+                refilled = (now - write.taken_at) * queue.tenancy.limits.releases_per_second
+                queue.bucket.tokens += max(1 + len(write.followers) - refilled, 0.0)
             if self.ledger.claims.get(write.pod.key) is write:
                 failures = self.ledger.failed.get(write.unit, (0, 0.0))[0] + 1
                 first = 0.1 if outcome is Outcome.SUPERSEDED else 1.0
@@ -144,6 +146,7 @@ class Dispatcher:
             return None
         # The first goes alone: if it is refused, nothing has begun.
         first = unit.releases[0]
+        first.taken_at = now
         first.unit, first.followers, first.inputs = unit.key, unit.releases[1:], unit.inputs
         for release in unit.releases:
             self.ledger.claim(release)

@@ -30,6 +30,7 @@ class Release:
     placement: Placement | None = None
     member: PlacedMember | None = None
     unit: str = ""
+    taken_at: float = 0.0
     followers: list["Release"] = field(default_factory=list)  # the rest of its gang, which goes once this one has
     must_finish: bool = False  # its gang has begun, so no evidence or limit stops it
     in_doubt: bool = False

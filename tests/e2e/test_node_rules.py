@@ -178,7 +178,9 @@ def test_overlaps_are_refused_and_one_that_exists_keeps_the_taint_while_any_rule
     for name, other in (("first", "second"), ("second", "first")):
         flag = eventually(lambda name=name: condition_of(cluster.get("NodeReadinessRule", name), "Overlapping"))
         eventually(
-            lambda n=name, o=other: o in condition_of(cluster.get("NodeReadinessRule", n), "Overlapping")["message"]
+            lambda n=name, o=other: (
+                o in condition_of(cluster.get("NodeReadinessRule", n), "Overlapping").get("message", "")
+            )
         )
         assert flag["lastTransitionTime"]
     eventually(lambda: "taint" not in record_of(cluster.get("Node", "both"), "first"))

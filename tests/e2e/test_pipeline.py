@@ -109,7 +109,7 @@ def test_work_goes_on_and_nothing_is_lifted_wrongly_after_each_service_and_the_b
 
 def test_malformed_events_are_counted_logged_and_skipped(cluster):
     namespace = cluster.namespace()
-    cluster.create(objects.rule("driver"))
+    cluster.create(objects.rule("guarded"))
     cluster.create(objects.policy("data", signal="go"))
     cluster.add_node("worker")
     cluster.create(objects.pod("waits", namespace))
@@ -118,7 +118,7 @@ def test_malformed_events_are_counted_logged_and_skipped(cluster):
         "readygate.v1.nodes.of.worker": b"\xff not json",
         "readygate.v1.nodes.watermark": b'{"times": 7}',
         "readygate.v1.nodes.some.other.subject": b"",
-        "readygate.v1.rules.of.driver": b"",
+        "readygate.v1.rules.of.guarded": b"",
         f"readygate.v1.signals.of.{namespace}/go": forged_signal,
     }
 
@@ -136,14 +136,14 @@ def test_malformed_events_are_counted_logged_and_skipped(cluster):
     eventually(lambda: cluster.metrics("rule-evaluator").value("readygate_bus_unreadable_total") >= before + 5)
     assert "set a message aside" in cluster.logs("rule-evaluator")
     cluster.wait_published()
-    assert held(cluster, "driver") == {"worker"} and gated(cluster, namespace) == {"waits"}
-    assert operations(cluster, "driver", "remove") == 0
+    assert held(cluster, "guarded") == {"worker"} and gated(cluster, namespace) == {"waits"}
+    assert operations(cluster, "guarded", "remove") == 0
 
     cluster.set_condition("worker", DRIVER_READY, True)
     cluster.create(objects.signal("go", namespace))
-    wait_held(cluster, "driver", set())
+    wait_held(cluster, "guarded", set())
     wait_gated(cluster, namespace, set())
-    assert rule_taint("driver") not in taints_of(cluster.get("Node", "worker"))
+    assert rule_taint("guarded") not in taints_of(cluster.get("Node", "worker"))
 
 
 def one_line_of(result, exit_code):

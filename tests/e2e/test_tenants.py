@@ -98,7 +98,9 @@ def test_a_refused_release_shows_its_cause_gives_the_quota_back_and_stops_no_oth
     wait_gated(cluster, namespace, {"refused"})
     (event,) = eventually(lambda: cluster.events("Pod", "refused", namespace))
     assert event["reason"] == "ReleaseFailed" and "not on my watch" in event["message"]
-    eventually(lambda: "not on my watch" in condition_of(cluster.get("Tenant", "team"), "WritesFailing")["message"])
+    eventually(
+        lambda: "not on my watch" in condition_of(cluster.get("Tenant", "team"), "WritesFailing").get("message", "")
+    )
     assert cluster.metrics("gate-releaser").value("readygate_writes_total", result="failed") - failures < 6
 
     permission = cluster.get("ClusterRoleBinding", "readygate-gate-releaser")

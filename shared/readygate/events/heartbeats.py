@@ -26,6 +26,7 @@ class Report:
 
     status: str
     since: float
+    previous: str | None
     stated: float  # the heartbeat as written, on the node's clock
     heard: float  # when we take it to have been written: never in the future
     boot_id: str | None  # the boot in which we saw it written; None if we only found it there
@@ -50,10 +51,11 @@ def observe(raw: Raw, before: NodeHistory | None, now: float, listed: bool) -> N
             since = min(time_of(condition, "lastTransitionTime"), now)
             # A heartbeat from the future could have been written at any time, so it proves nothing until it changes.
             heard = min(stated, now) if stated <= now + CLOCK_SKEW else 0.0
-            reports[type_] = Report(status, max(since, last.since if last else 0.0), stated, heard, None)
+            reports[type_] = Report(status, max(since, last.since if last else 0.0), None, stated, heard, None)
+        elif last and last.status == status:
+            reports[type_] = Report(status, last.since, last.previous, stated, min(stated, now), node.boot_id)
         else:
-            since = last.since if last and last.status == status else now
-            reports[type_] = Report(status, since, stated, min(stated, now), node.boot_id)
+            reports[type_] = Report(status, now, last.status if last else "", stated, min(stated, now), node.boot_id)
     return NodeHistory(node, reports)
 
 
@@ -82,6 +84,7 @@ def with_freshness(
         conditions[type_] = ConditionFact(
             status=report.status,
             since=report.since,
+            previous=report.previous,
             freshness=tuple(freshness),
             last_heartbeat=report.stated if aged else None,
             heard_at=report.heard if aged else None,
