@@ -76,8 +76,8 @@ def _find(
     if reported is None:
         return Finding(type_, "", "missing", (required.default_status or "Unknown") == required.required_status)
     status, since, matches = reported.status, reported.since, reported.status == required.required_status
-    if not matches and reported.previous not in (None, required.required_status):
-        since = 0.0  # it went from one wrong status to another, which must not restart holdAfter
+    if not matches:  # going from one wrong status to another must not restart holdAfter
+        since = dict(reported.left_at).get(required.required_status, since)
     if rebooted and not reported.after_reboot:
         return Finding(type_, status, "stale", False, since)
     max_age = safeguards.max_age or 0.0

@@ -25,7 +25,7 @@ Freshness = Literal["fresh", "old", "stale"]
 class ConditionFact:
     status: str
     since: float = 0.0  # when the status last changed
-    previous: str | None = None  # the status before that, empty if it was missing; None if we did not see it
+    left_at: tuple[tuple[str, float], ...] = ()  # when it last had another status, where that was before `since`
     freshness: tuple[tuple[float, Freshness], ...] = ()  # for each maxAge with which a rule names this condition
     # These two are set only once it is not fresh, so that heartbeats cause no facts.
     last_heartbeat: float | None = None  # as the node states it

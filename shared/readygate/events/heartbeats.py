@@ -8,6 +8,7 @@ from readygate.events.facts import ConditionFact, Freshness, NodeFact, RuleFact
 from readygate.events.project import Raw, conditions_of, heartbeat_of, project_node, time_of
 from readygate.events.watermark import CLOCK_SKEW
 
+STATUSES = ("True", "False", "Unknown")
 MaxAges = Mapping[str, tuple[float, ...]]  # by condition type
 
 
@@ -26,7 +27,7 @@ class Report:
 
     status: str
     since: float
-    previous: str | None
+    left_at: tuple[tuple[str, float], ...]
     stated: float  # the heartbeat as written, on the node's clock
     heard: float  # when we take it to have been written: never in the future
     boot_id: str | None  # the boot in which we saw it written; None if we only found it there
@@ -51,11 +52,13 @@ def observe(raw: Raw, before: NodeHistory | None, now: float, listed: bool) -> N
             since = min(time_of(condition, "lastTransitionTime"), now)
             # A heartbeat from the future could have been written at any time, so it proves nothing until it changes.
             heard = min(stated, now) if stated <= now + CLOCK_SKEW else 0.0
-            reports[type_] = Report(status, max(since, last.since if last else 0.0), None, stated, heard, None)
+            reports[type_] = Report(status, max(since, last.since if last else 0.0), (), stated, heard, None)
         elif last and last.status == status:
-            reports[type_] = Report(status, last.since, last.previous, stated, min(stated, now), node.boot_id)
+            reports[type_] = Report(status, last.since, last.left_at, stated, min(stated, now), node.boot_id)
         else:
-            reports[type_] = Report(status, now, last.status if last else "", stated, min(stated, now), node.boot_id)
+            others = [each for each in STATUSES if each not in (status, last and last.status)]
+            left_at = tuple((each, dict(last.left_at).get(each, last.since) if last else 0.0) for each in others)
+            reports[type_] = Report(status, now, left_at, stated, min(stated, now), node.boot_id)
     return NodeHistory(node, reports)
 
 
@@ -84,7 +87,7 @@ def with_freshness(
         conditions[type_] = ConditionFact(
             status=report.status,
             since=report.since,
-            previous=report.previous,
+            left_at=report.left_at,
             freshness=tuple(freshness),
             last_heartbeat=report.stated if aged else None,
             heard_at=report.heard if aged else None,

@@ -1,4 +1,4 @@
-"""The node path without its I/O: the watcher's projection, the evaluator's fleet and the writer's patch, on a fake clock."""
+"""The node path without its I/O, on a fake clock: the watcher's projection, the fleet and the writer's patch."""
 
 import copy
 import itertools
