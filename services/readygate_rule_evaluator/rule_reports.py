@@ -18,7 +18,8 @@ from readygate.scheduling.types import PodShape
 from readygate_rule_evaluator.fleet import Fleet
 from readygate_rule_evaluator.rule_status import Summary, summarize
 
-Gauge("node_readiness_build_info", "Always 1.", ["version"]).labels(__version__).set(1)
+BUILD_INFO = Gauge("node_readiness_build_info", "Always 1.", ["version"])
+BUILD_INFO.labels(__version__).set(1)
 EVALUATION = Histogram(
     "node_readiness_evaluation_duration_seconds",
     "The time to judge a node that the rule selects.",

@@ -8,3 +8,7 @@ GATE_RELEASER = "gate-releaser"
 ADMISSION_WEBHOOK = "admission-webhook"
 
 SERVICES = (CONDITION_WATCHER, RULE_EVALUATOR, TAINT_WRITER, GROUP_PLANNER, GATE_RELEASER, ADMISSION_WEBHOOK)
+
+
+def package_of(service: str) -> str:
+    return "readygate_" + service.replace("-", "_")

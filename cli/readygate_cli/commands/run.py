@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from readygate.errors import UsageError
-from readygate.services import SERVICES
+from readygate.services import SERVICES, package_of
 
 PASS_FLAGS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
 
@@ -23,4 +23,4 @@ def run(context: typer.Context, service: Annotated[str, typer.Argument(help=", "
         raise UsageError(f"no service is called {service!r}: choose from {', '.join(SERVICES)}")
     from readygate.runtime.service import run_service
 
-    run_service(import_module(f"readygate_{service.replace('-', '_')}.service").SERVICE, context.args)
+    run_service(import_module(f"{package_of(service)}.service").SERVICE, context.args)

@@ -17,7 +17,7 @@ class StateGauge(Collector):
     def __init__(self, name: str, documentation: str, labels: Sequence[str] = ()) -> None:
         self._name = name
         self._documentation = documentation
-        self._labels = labels
+        self.labels = labels
         self._series: Mapping[Labels, float] = {}
         REGISTRY.register(self)
 
@@ -25,7 +25,7 @@ class StateGauge(Collector):
         self._series = series
 
     def collect(self) -> Iterable[Metric]:
-        family = GaugeMetricFamily(self._name, self._documentation, labels=self._labels)
+        family = GaugeMetricFamily(self._name, self._documentation, labels=self.labels)
         for labels, value in self._series.items():
             family.add_metric(labels, value)
         return [family]
