@@ -1,10 +1,11 @@
 """The groups that wait for room or quota: by priority, then age. One that cannot go blocks nobody but by an earmark."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 
 from readygate.events.facts import GroupFact
 from readygate.events.verdicts import PlacedMember, Placement
-from readygate_group_planner.diagnosis import choose_earmark, diagnose
+from readygate_group_planner.diagnosis import Diagnosis, choose_earmark, diagnose
 from readygate_group_planner.group import Group
 from readygate_group_planner.ledger import Account, OverQuota
 from readygate_group_planner.lifecycle import stamp
@@ -13,6 +14,8 @@ from readygate_group_planner.placement import OpenPlacement, open_new
 from readygate_group_planner.room import Changes
 from readygate_group_planner.search import Query, Search
 from readygate_group_planner.world import World
+
+DIAGNOSIS_IS_SHARED_FOR = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +37,8 @@ class Queue:
         self._world = world
         self._outbox = outbox
         self._earmark_after = earmark_after
+        self._diagnoses: dict[Hashable, Diagnosis] = {}  # recent ones, by what was asked
+        self._diagnoses_since = 0.0
 
     def update(self, group: Group) -> None:
         if group.query and not group.placement:
@@ -89,7 +94,7 @@ class Queue:
         """For a group that lacks room: why, and after a long wait an earmark."""
         room, query, diagnosis = self._world.room, self.waiting[group.key], group.diagnosis
         if diagnosis is None or diagnosis.query is not query or diagnosis.version != room.version:
-            diagnosis = group.diagnosis = diagnose(query, room, self.search)
+            diagnosis = group.diagnosis = self._diagnose(query, now)
             group.sought_earmark = False
             if diagnosis.cause is None:
                 self.search.forget_miss(query)
@@ -102,6 +107,18 @@ class Queue:
                 preferred += [candidate.domain for candidate in diagnosis.candidates]
                 earmark = choose_earmark(query, preferred, self._world.members_of_groups(), room, self.search)
             self.search.set_earmark(group.key, earmark)
+
+    def _diagnose(self, query: Query, now: float) -> Diagnosis:
+        """Groups that ask for the same share an answer for a moment, however busy the cluster is."""
+        if now - self._diagnoses_since > DIAGNOSIS_IS_SHARED_FOR:
+            self._diagnoses, self._diagnoses_since = {}, now
+        asked = (query.signature, query.ask.whole) if self.search.is_ordinary(query) else None
+        if shared := self._diagnoses.get(asked):
+            return replace(shared, query=query)
+        diagnosis = diagnose(query, self._world.room, self.search)
+        if asked and diagnosis.shortfall:  # otherwise it fits, and its own place in the queue decides
+            self._diagnoses[asked] = diagnosis
+        return diagnosis
 
     def _wait_for_quota(self, group: Group, fact: GroupFact, quorum: Query, over: OverQuota) -> None:
         """It reserves nothing. If it would fit, it keeps a place in its tenant's queue."""

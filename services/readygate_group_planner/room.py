@@ -73,6 +73,7 @@ class Room:
             self.reserved.pop(pod.uid, None)
         else:
             self.reserved[pod.uid] = pod, node
+            self._totals.clear()
         if old and old_node == node and _footprint(old) == _footprint(pod):
             return
         if old and old_node:
@@ -103,7 +104,7 @@ class Room:
             yield self.nodes[name]
 
     def total_free(self, keys: tuple[str, ...], domain: Domain) -> Mapping[str, int]:
-        """At least what the domain has free: it is not kept current while room is only taken."""
+        """At least what the domain has free: pods that were bound since may not be counted."""
         if (keys, domain) not in self._totals:
             total = self._totals[keys, domain] = Counter()
             for name in self.cluster.domains(keys).get(domain, {}).keys() - self.unfit:

@@ -120,6 +120,11 @@ class Search:
             self._room.cluster, ask.members, ask.need, ask.keys, excluded=excluded, domains=domains, candidates=0
         )
 
+    def is_ordinary(self, query: Query) -> bool:
+        """Where it does not fit, no group with its signature does."""
+        repulsions = (term for term, _ in self._room.cluster.anti_affinities())
+        return query.signature is not None and not query.is_repelled_by(repulsions)
+
     def is_unfit(self, node: Node) -> bool:
         return node.name in self._room.unfit
 
@@ -177,8 +182,7 @@ class Search:
         return any(how_many_fit(demand(shape), free) and not may_use(shape, node) for shape in query.shapes)
 
     def _share_miss(self, query: Query) -> None:
-        repulsions = (term for term, _ in self._room.cluster.anti_affinities())
-        if query.signature is not None and not query.is_repelled_by(repulsions):
+        if self.is_ordinary(query):
             if len(self._misses) >= MOST_SHARED_MISSES:
                 self._misses.clear()
             self._misses[query.signature] = self._room.version, query.rank if self._earmarked else None
