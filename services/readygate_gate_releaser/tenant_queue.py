@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from readygate.decisions.tenants import BATCH, Demand, Tenancy, Usage, never_fits, queue_order
+from readygate.decisions.tenants import BATCH, Demand, Tenancy, Usage, has_room_in_flight, never_fits, queue_order
 from readygate.rate import TokenBucket
 from readygate_gate_releaser.writes import Release
 
@@ -118,10 +118,7 @@ class TenantQueue:
     def _pay_for(self, unit: Unit, now: float) -> bool:
         limits, size = self.tenancy.limits, len(unit.releases)
         # A gang goes whole even if it is larger than a limit: alone in flight, and with the bucket going into debt.
-        if (
-            limits.max_in_flight is not None
-            and self.in_flight + min(size, limits.max_in_flight or 1) > limits.max_in_flight
-        ):
+        if not has_room_in_flight(self.in_flight, size, limits):
             self.limited_by = "maxInFlight"
             return False
         self.bucket.refill(now, limits.releases_per_second, limits.burst)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from readygate.decisions.holds import unfit_by
+from readygate.decisions.holds import is_down, unfit_by
 from readygate.events.facts import NodeFact, PodFact, RuleFact
 from readygate.scheduling.cluster import Cluster
 from readygate.scheduling.indexes import Domain
@@ -21,10 +21,6 @@ class Changes:
     pod_labels: list[Mapping[str, str]] = field(default_factory=list)  # of the pods that came or went
     repulsions: set[AffinityTerm] = field(default_factory=set)  # the anti-affinities of those pods
     nodes_changed: bool = False
-
-
-def is_down(node: NodeFact) -> bool:
-    return "Ready" in node.conditions and not node.ready
 
 
 class Room:

@@ -117,6 +117,10 @@ def judge(rule: RuleFact, spec: RuleSpec, node: NodeFact, clock: Clock, may_hold
     return outcome(True, "Unready", passed=True)
 
 
+def is_down(node: NodeFact) -> bool:
+    return "Ready" in node.conditions and not node.ready
+
+
 def unfit_by(rules: Iterable[RuleFact], node: NodeFact, now: float) -> RuleFact | None:
     """The first rule that holds the node, or is about to."""
     for rule in rules:

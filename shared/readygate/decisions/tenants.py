@@ -88,6 +88,11 @@ class Usage:
         ]
 
 
+def has_room_in_flight(in_flight: int, size: int, limits: TenantSpec) -> bool:
+    """A gang that is larger than maxInFlight goes when nothing else is in flight."""
+    return limits.max_in_flight is None or in_flight + min(size, limits.max_in_flight or 1) <= limits.max_in_flight
+
+
 def never_fits(demand: Demand, limits: TenantSpec) -> list[str]:
     """The ceilings that the demand would break even with nothing else active."""
     return Usage().exceeded_by(demand, limits)

@@ -1,0 +1,83 @@
+"""Where a gang fits, or what stops it in the domain that comes nearest."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from readygate.api.group import GroupStatus
+from readygate.decisions.groups import Ask, describe_domain
+from readygate.decisions.holds import is_down, unfit_by
+from readygate.events.facts import GroupFact
+from readygate.explain import nodes
+from readygate.explain.answer import Advice, Cause, Ref
+from readygate.explain.inquiry import Inquiry
+from readygate.explain.words import counted, some_of
+from readygate.scheduling.cluster import Cluster
+from readygate.scheduling.filters import may_use
+from readygate.scheduling.packing import Packing, pack
+from readygate.scheduling.quantity import format_amount
+
+NODES_FOLLOWED = 2
+
+
+def find_room(inquiry: Inquiry, cluster: Cluster, group: GroupFact, ask: Ask) -> Mapping[str, str] | Cause:
+    """The labels of a domain that takes the quorum, or why there is none."""
+    world, about = inquiry.world, Ref("podgroup", group.key)
+    rules = list(world.rules.values())
+    unfit = {name for name, node in world.nodes.items() if is_down(node) or unfit_by(rules, node, inquiry.now)}
+    seated = [
+        (pod, pod.seat.node) for pod in world.pods.values() if pod.seat and not pod.node_name and not pod.finished
+    ]
+    with cluster.assuming(seated):
+        only = None if ask.domain is None else [ask.domain]
+        packing = pack(cluster, ask.members, ask.need, ask.keys, excluded=unfit, domains=only)
+    if packing.domain is not None:
+        return dict(zip(ask.keys, packing.domain, strict=True))
+    if ask.domain:
+        where = describe_domain(dict(zip(ask.keys, ask.domain, strict=True)))
+        reason, message = "StickyDomainFull", f"group {group.name} is tied to {where}, and needs room there"
+    else:
+        where = f"in one {' and '.join(ask.keys)}" if ask.keys else "at once"
+        reason, message = "NoDomainFits", f"group {group.name} needs {counted(ask.need, 'member')} {where}"
+    causes = (*_provisioning(group.status or GroupStatus()), _nearest(inquiry, cluster, ask, packing, unfit))
+    return Cause(reason, message, about, causes, (_what_to_add(packing),))
+
+
+def _nearest(inquiry: Inquiry, cluster: Cluster, ask: Ask, packing: Packing, unfit: set[str]) -> Cause:
+    if not packing.candidates:
+        lacking = f"no node has the label {' and '.join(ask.keys)}" if ask.keys else "the cluster has no nodes"
+        return Cause("NoDomain", "its domain has no nodes left" if ask.domain else lacking)
+    best, shapes = packing.candidates[0], {pod.shape for pod in ask.members}
+    where = describe_domain(dict(zip(ask.keys, best.domain, strict=True)))
+    subject = f"the best, {where}," if ask.keys and not ask.domain else where
+    message = f"{subject} fits {best.fits}" + "; the search gave up, so more may fit" * packing.gave_up
+    refused = [
+        Cause(refusal.reason, f"{counted(count, 'node')}: {refusal.message}") for refusal, count in best.refusals[:3]
+    ]
+    held = [
+        node
+        for name in sorted(cluster.domains(ask.keys)[best.domain].keys() & unfit)
+        if (node := inquiry.world.nodes[name]) and any(not may_use(each, replace(node, taints=())) for each in shapes)
+    ]
+    if others := [node.name for node in held[NODES_FOLLOWED:]]:
+        refused.append(Cause("NodeExcluded", f"held or not Ready too: {some_of(others)}"))
+    followed = (cause for node in held[:NODES_FOLLOWED] for cause in nodes.obstacles_on(inquiry, node))
+    return Cause("NearestDomain", message, causes=(*refused, *followed))
+
+
+def _provisioning(status: GroupStatus) -> tuple[Cause, ...]:
+    if not (asked := status.provisioning):
+        return ()
+    said = f": {asked.message}" if asked.message else ""
+    return (Cause("Provisioning", f"the autoscaler was asked for room for {asked.members}; {asked.state}{said}"),)
+
+
+def _what_to_add(packing: Packing) -> Advice:
+    lacking = packing.shortfall
+    if lacking is None or lacking.domain is None:
+        return Advice("Add nodes with the group's topology labels, or correct its topology key")
+    amounts = ", ".join(f"{format_amount(name, amount)} {name}" for name, amount in lacking.resources.items())
+    like = " and ".join(f"{counted(each.count, 'node')} like {each.like}" for each in lacking.nodes[:3])
+    details = "; ".join(filter(None, (amounts, like and f"about {like}")))
+    return Advice(
+        f"Make room there for {counted(lacking.members, 'more member')}" + (f" ({details})" if details else "")
+    )

@@ -1,0 +1,114 @@
+"""One question put to a world: it works each thing out once, and notes what it needed and could not see."""
+
+from collections import defaultdict
+from functools import cached_property
+
+from readygate.api.policy import PolicySpec, Requirement
+from readygate.decisions.gates import Policies, Standing, standing_of, wait_key
+from readygate.decisions.pod_verdict import judge_pod
+from readygate.decisions.requirements.base import Facts, name_for
+from readygate.decisions.tenants import Tenancy, tenancy_of
+from readygate.events.facts import PodFact, PolicyFact
+from readygate.events.verdicts import PodVerdict
+from readygate.explain.answer import Ref
+from readygate.explain.world import World
+from readygate.scheduling.cluster import Cluster
+
+NOT_READ = "it was not read"
+
+
+class Inquiry:
+    def __init__(self, world: World, now: float) -> None:
+        self.world = world
+        self.now = now
+        self.unseen: dict[str, str] = {}
+        self.verdicts: dict[str, PodVerdict] = {}  # for the pods that have been through `standing`
+        self.policies = Policies(world.policies.values(), world.gate_prefixes)
+        self._facts = Facts(world.signals, world.objects, world.kinds, world.nodes, world.rules, world.images)
+        self._tenancies: dict[str, Tenancy] = {}
+
+    def sees(self, *parts: str) -> bool:
+        """Ask before you conclude anything from a fact's absence."""
+        lacking = {part: why for part in parts if (why := self._why_unseen(part))}
+        self.unseen |= lacking
+        return not lacking
+
+    def warning(self, about: Ref, reason: str) -> str:
+        """The message of the object's latest Warning Event with this reason."""
+        key = f"{about.kind}/{about.key}"
+        self.sees(f"warnings/{key}")
+        return self.world.warnings.get(key, {}).get(reason, "")
+
+    def standing(self, pod: PodFact) -> Standing:
+        for policy in self.policies.of(pod):
+            if policy.spec:
+                self.verdict(policy, policy.spec, pod)
+        return standing_of(pod, self.policies, self.verdicts)
+
+    def verdict(self, policy: PolicyFact, spec: PolicySpec, pod: PodFact) -> PodVerdict | None:
+        """The evaluator's if it is current, or else what the evaluator would say. None if the evidence is unseen."""
+        key = wait_key(policy, spec, pod)
+        if key not in self.verdicts:
+            given = self.world.pod_verdicts.get(key)
+            is_current = given and (given.policy_uid, given.policy_generation) == (policy.uid, policy.generation)
+            if given and is_current and (given.valid_until is None or self.now < given.valid_until):
+                self.verdicts[key] = given
+            elif self.sees(*(part for each in spec.requirements for part in _evidence_for(each, pod))):
+                self.verdicts[key] = judge_pod(policy, spec, pod, self._facts, self.now)[0]
+        return self.verdicts.get(key)
+
+    def tenancy(self, namespace: str) -> Tenancy | None:
+        """None for a namespace that Readygate does not serve."""
+        if namespace not in self._tenancies and (fact := self.world.namespaces.get(namespace)) and fact.served:
+            self._tenancies[namespace] = tenancy_of(fact, self.world.tenants.values())
+        return self._tenancies.get(namespace)
+
+    def members(self, group_key: str) -> list[PodFact]:
+        return self._members.get(group_key, [])
+
+    def cluster(self, *pods: PodFact) -> Cluster | None:
+        """The scheduler's view, with all that it takes to place these pods. None if that cannot be seen."""
+        if not self.sees("nodes", "rules", "bound-pods"):
+            return None
+        self.sees("namespaces", *(f"claims/{pod.namespace}/{claim}" for pod in pods for claim in pod.claims))
+        return self._cluster
+
+    @cached_property
+    def _members(self) -> dict[str, list[PodFact]]:
+        members = defaultdict(list)
+        for pod in self.world.pods.values():
+            if pod.group:
+                members[f"{pod.namespace}/{pod.group}"].append(pod)
+        return members
+
+    @cached_property
+    def _cluster(self) -> Cluster:
+        world, cluster = self.world, Cluster()
+        for node in world.nodes.values():
+            cluster.set_node(node)
+        for name, namespace in world.namespaces.items():
+            cluster.set_namespace(name, namespace.labels)
+        for key, claim in world.claims.items():
+            volume, (scope, _, name) = world.volumes.get(claim.volume), key.partition("/")
+            cluster.set_claim(scope, name, volume.node_affinity if volume else ())
+        for pod in world.pods.values():
+            if pod.node_name and not pod.finished:
+                cluster.set_pod(pod)
+        return cluster
+
+    def _why_unseen(self, part: str) -> str:
+        world, whole = self.world, part.partition("/")[0]
+        if world.read is None:
+            return world.unseen.get(part) or world.unseen.get(whole, "")
+        # Someone who may not list a kind may still get one object of it, so a part is tried by itself.
+        return "" if part in world.read or whole in world.read else world.unseen.get(part, NOT_READ)
+
+
+def _evidence_for(requirement: Requirement, pod: PodFact) -> tuple[str, ...]:
+    if signal := requirement.signal:
+        name = name_for(signal, pod)
+        return (f"signals/{signal.namespace or pod.namespace}/{name}",) if name else ()
+    if wanted := requirement.object:
+        name = name_for(wanted, pod)
+        return (f"objects/{wanted.kind_key} {pod.namespace}/{name}",) if name else ()
+    return ("nodes", "images") if requirement.images else ("nodes", "rules")

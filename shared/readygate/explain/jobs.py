@@ -1,0 +1,52 @@
+"""Why a Job's pods are not running. Pods that are alike are explained once."""
+
+from collections import defaultdict
+
+from readygate.decisions.gates import wait_keys
+from readygate.events.facts import PodFact
+from readygate.explain.answer import Cause, Explanation, Ref, advise
+from readygate.explain.inquiry import Inquiry
+from readygate.explain.pods import explain_pod, state_of
+from readygate.explain.words import counted
+from readygate.explain.world import Job
+
+MOST_KINDS_OF_POD = 3
+
+
+def explain_job(inquiry: Inquiry, key: str, job: Job) -> Explanation:
+    about = Ref("job", key)
+    if job.outcome:
+        message = ("it is complete" if job.outcome == "Complete" else "it has failed") + f": {job.message}" * bool(
+            job.message
+        )
+        return Explanation(about, "Finished", (Cause(job.outcome, message),))
+    if job.suspended:
+        patch = ("kubectl", "patch", *about.arguments, "--type=merge", "-p", '{"spec":{"suspend":false}}')
+        resume = advise("Unless a queue such as Kueue will resume it, do so", *patch)
+        return Explanation(about, "Created", (Cause("Suspended", "it is suspended", advice=(resume,)),), job.created)
+    live = [pod for name in job.pods if (pod := inquiry.world.pods.get(name)) and pod.is_live(inquiry.now)]
+    state, causes = "Running" if live else "Created", []
+    for pods in _waiting_alike(inquiry, live)[:MOST_KINDS_OF_POD]:
+        first = explain_pod(inquiry, pods[0])
+        state = state if causes else first.state
+        message = f"{len(pods)} of its {counted(len(live), 'pod')}: {first.state}, like {pods[0].name}"
+        causes.append(Cause(first.reason, message, first.about, first.causes))
+    if len(live) < job.wanted:
+        lacking = f"it has {len(live)} of its {counted(job.wanted, 'pod')}"
+        look = advise("Read the Job's Events", "kubectl", "describe", *about.arguments)
+        if refusal := inquiry.warning(about, "FailedCreate"):
+            causes.insert(0, Cause("FailedCreate", lacking, about, (Cause("Refused", refusal),), (look,)))
+        else:
+            causes.append(Cause("PodsMissing", f"{lacking}; its controller is yet to make more", about, advice=(look,)))
+    return Explanation(about, state, tuple(causes), job.created if causes else None)
+
+
+def _waiting_alike(inquiry: Inquiry, pods: list[PodFact]) -> list[list[PodFact]]:
+    """The largest set first, and in each the oldest pod first."""
+    alike: dict[object, list[PodFact]] = defaultdict(list)
+    for pod in sorted(pods, key=lambda pod: (pod.created, pod.name)):
+        if (state := state_of(pod, inquiry.world)) != "Running":
+            progress = inquiry.world.progress.get(pod.key)
+            problems = tuple(each.reason for each in progress.problems) if progress else ()
+            alike[state, pod.gates, pod.group, wait_keys(pod, inquiry.policies), problems].append(pod)
+    return sorted(alike.values(), key=len, reverse=True)

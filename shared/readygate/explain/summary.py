@@ -1,0 +1,240 @@
+"""What is held, by rule, policy, tenant and group. Pods that are alike are judged once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from readygate.api import names
+from readygate.api.group import GroupStatus
+from readygate.decisions import tenants
+from readygate.decisions.conditions import Clock
+from readygate.decisions.holds import judge, record_of, selects
+from readygate.events.facts import GroupFact, PodFact, RuleFact
+from readygate.explain.inquiry import Inquiry
+from readygate.explain.limits import Account, amount_of, write_error
+from readygate.explain.nodes import is_held_by
+from readygate.explain.world import ServiceHealth, World
+
+
+@dataclass(slots=True, kw_only=True)
+class Held:
+    """Some held nodes or pods."""
+
+    count: int = 0
+    reasons: dict[str, int] = field(default_factory=dict)
+    oldest: str = ""  # its key, for `why`
+    since: float | None = None
+
+    def add(self, count: int, reason: str, key: str, since: float) -> None:
+        self.count += count
+        self.reasons[reason] = self.reasons.get(reason, 0) + count
+        if self.since is None or since < self.since:
+            self.oldest, self.since = key, since
+
+
+@dataclass(slots=True, kw_only=True)
+class RuleRow:
+    name: str
+    mode: str  # continuous or bootstrap-only; or else dry-run, paused or invalid
+    matched: int = 0
+    overdue: int = 0
+    held: Held = field(default_factory=Held)
+
+
+@dataclass(slots=True, kw_only=True)
+class PolicyRow:
+    name: str
+    owner: str
+    gated: int = 0  # pods with its gate
+    held: Held = field(default_factory=Held)  # those of them that it stops
+
+
+@dataclass(slots=True, kw_only=True)
+class TenantRow:
+    name: str
+    active: int
+    in_flight: int
+    queued: int = 0  # gated pods that wait for the tenant alone
+    releases_per_second: float
+    limited_by: str = ""
+    limits: dict[str, tuple[str, str]]  # used and allowed: of maxActive, maxInFlight and each resource in the quota
+    write_error: str = ""
+    held: Held = field(default_factory=Held)
+
+
+@dataclass(slots=True, kw_only=True)
+class GroupRow:
+    key: str
+    phase: str
+    reason: str
+    message: str
+    min_count: int | None
+    gated: int
+    bound: int
+    domain: dict[str, str]
+    since: float
+
+
+@dataclass(slots=True, kw_only=True)
+class Overview:
+    nodes: int
+    held_nodes: int
+    pods: Held  # all that have one of our gates
+    rules: list[RuleRow]
+    policies: list[PolicyRow]
+    tenants: list[TenantRow]  # every Tenant that has a namespace, and the other namespaces that have gated pods
+    groups: list[GroupRow]
+    health: dict[str, ServiceHealth]
+    unseen: dict[str, str]
+
+
+def overview(world: World, now: float, namespace: str = "") -> Overview:
+    """With a namespace, only its gated pods and groups are counted."""
+    inquiry, scope = Inquiry(world, now), f"/{namespace}" * bool(namespace)
+    inquiry.sees("nodes", "rules", "tenants", "namespaces", "health", f"pods{scope}", f"groups{scope}")
+    held_nodes: set[str] = set()
+    rules = [_rule_row(inquiry, rule, held_nodes) for _, rule in sorted(world.rules.items())]
+    accounts, alike = _sort_pods(inquiry, namespace)
+    policies = {name: PolicyRow(name=name, owner=p.spec.owner if p.spec else "") for name, p in world.policies.items()}
+    tenant_rows = {name: _tenant_row(world, account) for name, account in accounts.items()}
+    total, members = Held(), Counter[str]()
+    for pods in alike:
+        pod, count = min(pods, key=lambda pod: pod.created), len(pods)
+        tenancy = inquiry.tenancy(pod.namespace)
+        reason = _reason(inquiry, pod, accounts[tenancy.name] if tenancy else None)
+        total.add(count, reason, pod.key, pod.created)
+        members[f"{pod.namespace}/{pod.group}"] += count
+        _count_for_policies(inquiry, pod, count, policies)
+        if tenancy:
+            row = tenant_rows[tenancy.name]
+            row.held.add(count, reason, pod.key, pod.created)
+            row.queued += count * (reason in ("Queued", "QuotaExceeded", "InFlightLimit"))
+    groups = (group for _, group in sorted(world.groups.items()) if namespace in ("", group.namespace))
+    return Overview(
+        nodes=len(world.nodes),
+        held_nodes=len(held_nodes),
+        pods=total,
+        rules=rules,
+        policies=[row for _, row in sorted(policies.items())],
+        tenants=[row for name, row in sorted(tenant_rows.items()) if row.held.count or name in world.tenants],
+        groups=[_group_row(group, members[group.key]) for group in groups],
+        health=dict(world.health),
+        unseen=inquiry.unseen,
+    )
+
+
+def _rule_row(inquiry: Inquiry, rule: RuleFact, held_nodes: set[str]) -> RuleRow:
+    spec, now = rule.spec, inquiry.now
+    if spec is None:
+        return RuleRow(name=rule.name, mode="invalid")
+    mode = "dry-run" if spec.dry_run else "paused" if spec.safeguards.paused else spec.enforcement_mode
+    row, deadline = RuleRow(name=rule.name, mode=mode), spec.safeguards.deadline
+    for node in inquiry.world.nodes.values():
+        row.matched += selects(rule, node)
+        if is_held_by(rule, spec, node):
+            judgement, since = judge(rule, spec, node, Clock(now, now)), record_of(rule, node).since or node.created
+            failing = next((each.state for each in judgement.assessment.findings if not each.passes), "")
+            reason = f"Condition{failing.title()}" if judgement.reason == "Unready" else judgement.reason
+            row.held.add(1, reason if judgement.hold else "ReleaseDue", node.name, since)
+            row.overdue += deadline is not None and now > since + deadline
+            held_nodes.add(node.name)
+    return row
+
+
+def _sort_pods(inquiry: Inquiry, namespace: str) -> tuple[dict[str, Account], Iterable[list[PodFact]]]:
+    """Each tenant's usage, and the pods with our gates in sets that differ in nothing that a decision reads."""
+    world, accounts, account_of = inquiry.world, dict[str, Account](), {}
+    for name in world.namespaces:
+        if namespace in ("", name) and (tenancy := inquiry.tenancy(name)):
+            account_of[name] = accounts.setdefault(tenancy.name, Account(tenancy))
+    if namespace and (own := account_of.get(namespace)):  # a tenant's usage is that of all its namespaces
+        account_of = {name: own for name in world.namespaces if inquiry.tenancy(name) == own.tenancy}
+        inquiry.sees(*(f"pods/{name}" for name in account_of))
+    requirements = (each for policy in world.policies.values() if policy.spec for each in policy.spec.requirements)
+    read = {named.name_from_label for each in requirements if (named := each.signal or each.object)}
+    read |= {account.tenancy.limits.batch.label for account in accounts.values() if account.tenancy.limits.batch}
+    labels = [names.GROUP_LABEL, *filter(None, read)]
+    alike: dict[object, list[PodFact]] = defaultdict(list)
+    for pod in world.pods.values():
+        if pod.gates and pod.deleted_at is None and not pod.finished:
+            # Equal shapes are one object, whose identity is far cheaper to hash.
+            alike[
+                pod.namespace, pod.gates, pod.expired, id(pod.shape), pod.images, *map(pod.labels.get, labels)
+            ].append(pod)
+        elif account := account_of.get(pod.namespace):
+            account.count(inquiry, pod)
+    ours = []
+    for pods in alike.values():
+        if inquiry.policies.our_gates(pods[0]):
+            ours += [pods] * (namespace in ("", pods[0].namespace))
+        elif account := account_of.get(pods[0].namespace):
+            for pod in pods:
+                account.count(inquiry, pod)
+    return accounts, ours
+
+
+def _reason(inquiry: Inquiry, pod: PodFact, account: Account | None) -> str:
+    if not inquiry.sees("policies", "tenants", "namespaces"):
+        return "Expired" if pod.expired else "NotVisible"
+    if account is None:
+        return "NamespaceNotManaged"
+    if reason := inquiry.standing(pod).reason:
+        return "NotVisible" if reason == "NotJudgedYet" else reason
+    if names.GANG_GATE in pod.gates:
+        return "Gang"
+    limits = account.tenancy.limits
+    demand = tenants.demand_of([pod], limits)
+    if account.usage.exceeded_by(demand, limits):
+        return "NeverFits" if tenants.never_fits(demand, limits) else "QuotaExceeded"
+    return "Queued" if tenants.has_room_in_flight(account.in_flight, 1, limits) else "InFlightLimit"
+
+
+def _count_for_policies(inquiry: Inquiry, pod: PodFact, count: int, rows: dict[str, PolicyRow]) -> None:
+    inquiry.sees("policies")
+    for policy in inquiry.policies.of(pod):
+        spec, row = policy.spec, rows[policy.name]
+        row.gated += count
+        if spec is None or spec.paused:
+            reason = "Paused" if spec else "PolicyInvalid"
+        elif (verdict := inquiry.verdict(policy, spec, pod)) is None:
+            reason = "NotVisible"
+        else:
+            reason = "Expired" if pod.expired else verdict.unmet[0].reason if verdict.unmet else ""
+        if reason:
+            row.held.add(count, reason, pod.key, pod.created)
+
+
+def _tenant_row(world: World, account: Account) -> TenantRow:
+    name, limits, used = account.tenancy.name, account.tenancy.limits, account.usage.amounts
+    against = {
+        ceiling.removeprefix(tenants.QUOTA): (amount_of(ceiling, used.get(ceiling, 0)), amount_of(ceiling, allowed))
+        for ceiling in (tenants.ACTIVE, *(tenants.QUOTA + resource for resource in limits.quota_amounts))
+        if (allowed := tenants.ceiling_of(ceiling, limits)) is not None
+    }
+    if limits.max_in_flight is not None:
+        against["maxInFlight"] = str(account.in_flight), str(limits.max_in_flight)
+    status = world.tenant_statuses.get(name)
+    return TenantRow(
+        name=name,
+        active=used.get(tenants.ACTIVE, 0),
+        in_flight=account.in_flight,
+        releases_per_second=limits.releases_per_second,
+        limited_by=(status and status.limited_by) or "",
+        limits=against,
+        write_error=write_error(status) if status else "",
+    )
+
+
+def _group_row(group: GroupFact, gated: int) -> GroupRow:
+    status = group.status or GroupStatus()
+    return GroupRow(
+        key=group.key,
+        phase=status.phase or "Waiting",
+        reason=status.reason or "",
+        message=status.message or group.error,
+        min_count=group.spec.min_count if group.spec else None,
+        gated=gated,
+        bound=status.members.bound if status.members else 0,
+        domain=status.domain or {},
+        since=status.short_since or status.waiting_since or group.created,
+    )
