@@ -68,9 +68,9 @@ def events_page() -> str:
     return "\n\n".join(
         [
             "# Events",
-            "The topics of the bus. [events.schema.json](events.schema.json) has the JSON Schema of each event and of the"
-            " watermark, and [Architecture](../architecture.md#the-bus) says how they are stored. Within a version, fields"
-            " are only added. A field that has its default is left out.",
+            "The topics of the bus. [events.schema.json](events.schema.json) has the JSON Schema of each event and of"
+            " the watermark, and [Architecture](../architecture.md#the-bus) says how they are stored. Within a"
+            " version, fields are only added. A field that has its default is left out.",
             _table(("Subjects", "Event", "Publisher", "Readers"), rows),
         ]
     )
