@@ -5,7 +5,7 @@ import os
 import ssl
 import sys
 import time
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -35,19 +35,24 @@ OPTIONAL_PROCESSES = (*SERVICES, SCHEDULER, CONTROLLER_MANAGER, KUBELET)
 READY_TIMEOUT_SECONDS = 120
 DEATHS_THAT_FAIL_THE_START = 3
 
+# Is given one service's launches, and returns those to start in their place.
+Adapt = Callable[[Workspace, list[Launch]], Awaitable[list[Launch]]]
+
 
 class Sandbox:
-    def __init__(self, workspace: Workspace, programs: Mapping[str, Path], console: Console) -> None:
+    def __init__(
+        self, workspace: Workspace, programs: Mapping[str, Path], console: Console, nats_servers: int = 1
+    ) -> None:
         self.workspace = workspace
         self.kubectl = programs["kubectl"]
         self.supervisor = Supervisor(workspace.logs)
         self._control_plane = ControlPlane(workspace, programs)
-        self._bus = Bus(workspace, programs[NATS_SERVER])
+        self._bus = Bus(workspace, programs[NATS_SERVER], nats_servers)
         self._tls = ssl.create_default_context(cafile=self._control_plane.authority_file)
         self._console = console
         self._ready = False
 
-    async def start(self, replicas: int, without: Collection[str]) -> None:
+    async def start(self, replicas: int, without: Collection[str], adapt: Adapt | None = None) -> None:
         await self._start_servers()
         webhook_port = self.workspace.reserve_port()
         webhook_url = None if ADMISSION_WEBHOOK in without else f"https://{LOOPBACK}:{webhook_port}"
@@ -60,7 +65,8 @@ class Sandbox:
                 launches = self._cluster_launches(without)
                 for service in SERVICES:
                     if service not in without:
-                        launches += await self._service_launches(kube, service, replicas, webhook_port)
+                        own = await self._service_launches(kube, service, replicas, webhook_port)
+                        launches += await adapt(self.workspace, own) if adapt else own
                 self.supervisor.start(*launches)
                 for launch in launches:
                     await self._wait_for(launch.identity, self._probe_of(launch))
@@ -80,11 +86,12 @@ class Sandbox:
 
     async def _start_servers(self) -> None:
         etcd, api_server = self._control_plane.etcd(), self._control_plane.api_server()
-        self.supervisor.start(etcd, self._bus.launch)
+        self.supervisor.start(etcd, *self._bus.launches)
         await self._wait_for(etcd.identity, probes.listens(etcd.port))
         self.supervisor.start(api_server)
         await self._wait_for(api_server.identity, self._probe_of(api_server))
-        await self._wait_for(self._bus.launch.identity, probes.listens(self._bus.launch.port))
+        for launch in self._bus.launches:
+            await self._wait_for(launch.identity, probes.listens(launch.port))
 
     def _cluster_launches(self, without: Collection[str]) -> list[Launch]:
         makers = {
@@ -158,14 +165,16 @@ async def running_sandbox(
     folder: Path | None = None,
     replicas: int = 1,
     without: Collection[str] = (),
+    nats_servers: int = 1,
+    adapt: Adapt | None = None,
 ) -> AsyncIterator[Sandbox]:
     """A sandbox that is ready. Every process of it has ended by the time the block is left."""
     with open_workspace(folder) as workspace:
-        sandbox = Sandbox(workspace, programs, console)
+        sandbox = Sandbox(workspace, programs, console, nats_servers)
         try:
             async with asyncio.TaskGroup() as tasks:
                 keeper = tasks.create_task(sandbox.supervisor.keep_alive(sandbox.note_restart))
-                await sandbox.start(replicas, without)
+                await sandbox.start(replicas, without, adapt)
                 yield sandbox
                 keeper.cancel()
         except ExceptionGroup as failures:

@@ -50,6 +50,7 @@ class Child:
         self.launch = launch
         self.log = log
         self.deaths = 0
+        self.kept_down = False  # while this is set, it is not started again
         self.last_words = ""
         log.write_bytes(b"")
         self.start()
@@ -90,7 +91,7 @@ class Supervisor:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             for child in self.children:
-                status = child.process.poll()
+                status = None if child.kept_down else child.process.poll()
                 if status is not None and time.monotonic() - child.started_at >= SHORTEST_START_INTERVAL_SECONDS:
                     try:
                         child.restart()
