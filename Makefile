@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test lint generate
+.PHONY: drill churn demo test lint generate
 
 demo: $(INSTALLED)
 	$(BIN)/readygate demo
@@ -18,6 +18,14 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# 23 minutes. Pass options as in: make drill DRILL="--seed 7 --churn 0"
+drill: $(INSTALLED)
+	$(BIN)/python -m drills $(DRILL)
+
+# Its first 15 minutes, in which no service is killed and their memory must stay flat.
+churn: $(INSTALLED)
+	$(BIN)/python -m drills --kills 0 $(DRILL)
 
 generate: $(INSTALLED)
 	$(BIN)/python -m readygate_cli.generate
