@@ -49,7 +49,6 @@ class Release:
             placement=placement.id,
             domain=placement.domain,
             node=member.node,
-            shape=member.shape,
         )
         change = records.change("Released", now, GATE_RELEASER, "", evidence, self.tenant)
         return release_patch(pod, self.gates, change, seat, placement.pinned, placement.annotations)

@@ -72,7 +72,6 @@ class Seat(Model):
     placement: str = ""  # the id of the placement; empty if a person released the pod
     domain: dict[str, str] = {}  # noqa: RUF012
     node: str = ""
-    shape: str = ""  # the digest of the member's shape before release, which adds the domain to it
 
 
 class Release(Change):

@@ -57,7 +57,6 @@ class PlacedMember:
     name: str
     uid: str
     node: str = ""  # empty: any node of the domain
-    shape: str = ""  # goes into the member's `Seat`
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
