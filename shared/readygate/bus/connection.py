@@ -36,6 +36,7 @@ class BusAddress:
     user: str = ""
     password: str = field(default="", repr=False)
     ca_file: str | None = None
+    tls_name: str | None = None  # the name in the server's certificate, if it is not the URL's
 
     def __str__(self) -> str:
         """Without any password that a URL holds."""
@@ -127,6 +128,7 @@ class Bus:
                     user=address.user or None,
                     password=address.password or None,
                     tls=ssl.create_default_context(cafile=address.ca_file) if address.ca_file else None,
+                    tls_hostname=address.tls_name,
                     name=address.user,
                     inbox_prefix=inbox_prefix(address.user),
                     allow_reconnect=False,

@@ -10,7 +10,7 @@ from nats.aio.msg import Msg
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, Header
 
 from readygate.bus.connection import BUS_ERRORS, REQUEST_TIMEOUT, BrokenStream
-from readygate.bus.wire import POSITION_HEADER, Entry, EntryReader
+from readygate.bus.wire import Entry, EntryReader, position_in
 from readygate.events.topics import Topic
 
 HEARTBEAT = 1.0
@@ -43,7 +43,7 @@ async def replay(
             delivered += 1
             if number != delivered:
                 raise BrokenStream("a message was lost on its way")
-            handle(reader.read(message.subject, sequence, headers.get(POSITION_HEADER, ""), message.data))
+            handle(reader.read(message.subject, sequence, position_in(headers), message.data))
             if until_sequence is not None and sequence >= until_sequence:
                 done.set_result(None)
         except Exception as error:  # the library would only log it, and go on to the next message

@@ -1,5 +1,6 @@
 """How keys, positions and checksums are written in messages."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
@@ -14,6 +15,12 @@ from readygate.events.watermark import Watermark
 POSITION_HEADER = "Readygate-Position"
 WATERMARK = TypeAdapter(Watermark)
 _CHECKSUM_RANGE = 2**63
+_COPY_HEADERS = ("Nats-Stream", "Nats-Stream-Source")  # the server's marks on what it republishes or sources
+
+
+def position_in(headers: Mapping[str, str]) -> str:
+    """A copy has none: the server copies between streams without asking who may publish to the second."""
+    return "" if any(name in headers for name in _COPY_HEADERS) else headers.get(POSITION_HEADER, "")
 
 
 def subject_of(topic: Topic[Any], key: str | None) -> str:

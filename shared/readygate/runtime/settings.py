@@ -65,11 +65,13 @@ class BusSettings(Settings):
     nats_user: str = Field("", description="This service's user on the bus.")
     nats_password: SecretStr = Field(SecretStr(""), description="Its password. Prefer the variable to the flag.")
     nats_ca_file: str | None = Field(None, description="The authority of NATS' certificate, if it is a private one.")
+    nats_tls_name: str | None = Field(None, description="The name in NATS' certificate, if it is not the URL's.")
     stream_replicas: int = Field(1, ge=1, le=5, description="Copies of each stream, in a cluster of NATS servers.")
 
     @property
     def bus_address(self) -> BusAddress:
-        return BusAddress(self.nats_url, self.nats_user, self.nats_password.get_secret_value(), self.nats_ca_file)
+        password = self.nats_password.get_secret_value()
+        return BusAddress(self.nats_url, self.nats_user, password, self.nats_ca_file, self.nats_tls_name)
 
 
 class WriterSettings(BusSettings):
