@@ -23,11 +23,9 @@ def load_manifests(*parts: str) -> list[dict[str, Any]]:
     for part in parts:
         path = deploy_tree() / part
         files += [path] if path.suffix else sorted(path.glob("*.yaml"))
+    return [document for file in files if file.name != "kustomization.yaml" for document in read_documents(file)]
+
+
+def read_documents(file: Path) -> list[Any]:
     loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
-    return [
-        document
-        for file in files
-        if file.name != "kustomization.yaml"
-        for document in yaml.load_all(file.read_bytes(), loader)
-        if document
-    ]
+    return [document for document in yaml.load_all(file.read_bytes(), loader) if document]

@@ -7,7 +7,7 @@ import typer
 
 from readygate import __version__
 from readygate.errors import ReadygateError
-from readygate_cli.commands import audit, check, decide, demo, impact, regroup, report, run, sandbox, signal
+from readygate_cli.commands import audit, check, decide, demo, impact, install, regroup, report, run, sandbox, signal
 from readygate_cli.options import flags_after_command
 from readygate_cli.text import printable
 
@@ -23,6 +23,8 @@ app.command()(audit.audit)
 app.command()(impact.impact)
 app.command()(check.check)
 app.command()(report.report)
+app.command()(install.install)
+app.command()(install.uninstall)
 app.command()(demo.demo)
 app.command()(sandbox.sandbox)
 

@@ -1,0 +1,1 @@
+"""Putting Readygate on a cluster, and taking it off."""
