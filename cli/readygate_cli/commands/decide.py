@@ -132,7 +132,8 @@ def run_session(
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    from readygate_cli.manual.session import Session, who_am_i
+    from readygate_cli.actor import who_am_i
+    from readygate_cli.manual.session import Session
     from readygate_cli.output import counted, print_document
 
     async def decide(kube: "Kube") -> "Session":

@@ -4,16 +4,22 @@ from typing import Annotated
 
 import typer
 
-from readygate.errors import UsageError
-from readygate_cli.options import Kubeconfig, KubeContext, Namespace, Output, chosen_namespace, with_cluster
-
-_KINDS = ("podgroup", "podgroups", "rpg")
+from readygate_cli.options import (
+    Kubeconfig,
+    KubeContext,
+    Namespace,
+    Output,
+    Reason,
+    chosen_namespace,
+    split_target,
+    with_cluster,
+)
 
 
 def regroup(
     target: Annotated[str, typer.Argument(metavar="podgroup/NAME")],
     evict: Annotated[bool, typer.Option("--evict", help="Evict its live members.")] = False,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")] = "",
+    reason: Reason = "",
     namespace: Namespace = None,
     output: Output = None,
     kubeconfig: Kubeconfig = None,
@@ -28,9 +34,7 @@ def regroup(
     from readygate_cli.output import console, counted, print_document, styled
     from readygate_cli.regrouping import start_generation
 
-    kind, _, name = target.partition("/")
-    if kind.lower() not in _KINDS or not name:
-        raise UsageError(f"regroup takes podgroup/NAME, not {target!r}")
+    _, name = split_target(target, ("podgroup",))
     outcome = with_cluster(
         kubeconfig, context, lambda kube: start_generation(kube, chosen_namespace(kube, namespace), name, evict, reason)
     )

@@ -88,8 +88,16 @@ async def _seat_for(session: Session, batch: Batch, group: GroupFact, asked: str
     present = [pod for pod in batch.pods if pod.is_live(now) or pod.finished == "Succeeded"]
     if len(present) < group.spec.min_count and not force:
         raise ReadygateError(f"only {len(present)} of {group.spec.min_count} members exist: wait, or add --force")
-    gone_before = [pod for pod in batch.pods if pod.is_live(now) and not batch.policies.our_gates(pod)]
-    placed = domain_held_by(gone_before, keys, {}) or (status.domain if gone_before or status.placement else None) or {}
+    generation = max(status.generation, group.asked_generation)  # the planner may not have seen a regroup yet
+    gone_before = [
+        pod
+        for pod in batch.pods
+        if pod.is_live(now)
+        and not batch.policies.our_gates(pod)
+        and (not pod.seat or pod.seat.generation == generation)
+    ]
+    is_placed = generation == status.generation and (gone_before or status.placement)
+    placed = domain_held_by(gone_before, keys, {}) or (status.domain if is_placed else None) or {}
     domain = _parse_domain(asked, keys) if asked else placed
     if keys and not domain:
         raise UsageError(f"podgroup/{group.name} has no placement: choose one with --domain {keys[0]}=VALUE")
@@ -100,7 +108,7 @@ async def _seat_for(session: Session, batch: Batch, group: GroupFact, asked: str
     # A pod's nodeSelector cannot be undone, so a slip of the finger would strand the group.
     if domain and not placed and not force and not await session.kube.list(NODES, labels=describe_domain(domain)):
         raise ReadygateError(f"no node has {describe_domain(domain)}: check the spelling, or add --force")
-    return Seat(group_uid=group.uid, generation=status.generation, domain=domain)
+    return Seat(group_uid=group.uid, generation=generation, domain=domain)
 
 
 def _parse_domain(text: str, keys: tuple[str, ...]) -> dict[str, str]:

@@ -10,17 +10,11 @@ from readygate.decisions.pod_patches import Patch
 from readygate.errors import ReadygateError
 from readygate.events.facts import GroupFact, PodFact
 from readygate.events.project import project_pod
-from readygate.kube import ApiError, Kube, Resource
+from readygate.kube import ApiError, Kube
 from readygate.kube.resources import GROUPS, PODS
 from readygate_cli.text import printable
 
 ATTEMPTS = 5
-_REVIEWS = Resource("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews")
-
-
-async def who_am_i(kube: Kube) -> str:
-    """As the API server knows us. Its audit log is the proof; the record is a convenience."""
-    return str((await kube.create(_REVIEWS, {"metadata": {}}))["status"]["userInfo"]["username"])
 
 
 @dataclass
