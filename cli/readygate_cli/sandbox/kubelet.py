@@ -90,7 +90,9 @@ class Kubelet:
         running_for = _seconds_running(pod)
         if status := simulation.pod_status(pod, running_for, format_time(time.time())):
             await self._kube.patch(PODS, name, _guarded(pod, status=status), namespace, "status", "strategic")
-        elif metadata.get("deletionGracePeriodSeconds"):
+        elif "deletionTimestamp" in metadata and (
+            metadata.get("deletionGracePeriodSeconds") or not metadata.get("finalizers")
+        ):  # with no grace left, the API server has died halfway through a deletion
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
             await self._kube.delete(PODS, name, namespace, options)
         elif pod["status"]["phase"] == "Running" and (run_for := simulation.script_of(pod).run_for) is not None:
