@@ -146,7 +146,7 @@ def read_pod(raw: Json) -> Pod:
         min_count=int(labels.get("min-count", 0)),
         rack=spec["nodeSelector"].get(RACK_LABEL, ""),
         node=spec.get("nodeName", ""),
-        finished=raw["status"].get("phase") == "Succeeded",
+        finished=raw["status"].get("phase") in ("Succeeded", "Failed"),
         millicores=int(requests["cpu"].removesuffix("m")),
         gpus=int(requests.get(GPU, 0)),
         record=_record(_annotation(raw, RELEASE_ANNOTATION)),

@@ -30,7 +30,7 @@ class Traffic:
     def __init__(self, user: User, observer: Observer, seed: int) -> None:
         self.impossible = {f"{GANGS}/{name}" for name in IMPOSSIBLE_GANGS}
         self._user = user
-        self._nodes, self._pods = observer.nodes.now, observer.pods.now
+        self._nodes, self._pods, self._signals = observer.nodes.now, observer.pods.now, observer.signals.now
         self._seed = seed
         self._ending = asyncio.Event()
         self._serial = itertools.count()
@@ -157,8 +157,9 @@ class Traffic:
         await self._clear(pods, group)
 
     async def _clear(self, pods: list[Json], group: Json | None = None) -> None:
-        metadata = pods[0]["metadata"]
+        signal = f"{pods[0]['metadata']['namespace']}/{pods[0]['metadata']['labels']['signal']}"
+        await until(lambda: signal in self._signals)  # or it could come and go within a gap in the checker's watch
         await self._user.delete(PODS, *map(object_key, pods))
-        await self._user.delete(SIGNALS, f"{metadata['namespace']}/{metadata['labels']['signal']}")
+        await self._user.delete(SIGNALS, signal)
         if group:
             await self._user.delete(GROUPS, object_key(group))

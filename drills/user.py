@@ -33,7 +33,7 @@ class User:
             except ApiError as error:
                 if error.reason == "AlreadyExists":  # the answer to an earlier try was lost
                     return
-                self.refusals[f"{error.status} {error.message[:60]}"] += not error.conflict
+                self.refusals[f"{error.status} {error.reason}"] += 1
             await asyncio.sleep(RETRY_SECONDS)
 
     async def create(self, resource: Resource, *bodies: Json) -> None:
