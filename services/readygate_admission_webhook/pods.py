@@ -1,16 +1,20 @@
 """The gates and deadlines of a new pod. Given its own result, it changes nothing."""
 
+import orjson
+
 from readygate.api import names, records
 from readygate.api.policy import RESERVED_GATES
 from readygate.api.records import Deadline
 from readygate.decisions.gates import Policies
 from readygate.decisions.tenants import Tenancy
 from readygate.events.facts import NamespaceFact, PolicyFact
-from readygate.events.project import Raw, annotations_of
+from readygate.events.project import Raw, annotations_of, project_pod
+from readygate.events.topics import PODS
 from readygate_admission_webhook.answer import Answer
 from readygate_admission_webhook.membership import membership_of
 
 REINVOKED_WITHIN = 60.0
+MAX_POD_FACT_BYTES = 256 * 2**10  # every service keeps it, and the bus shares its memory among all pods
 
 
 def admit_pod(
@@ -46,6 +50,11 @@ def admit_pod(
         gates = [gate for gate in gates if gate not in ours]
     elif ours and (limit := tenancy.limits.max_gated) is not None and already_gated >= limit:
         return Answer(refusal=f"tenant {tenancy.name} has {already_gated} gated pods, and its maxGated is {limit}")
+    elif ours and (size := _fact_size(pod)) > MAX_POD_FACT_BYTES:
+        return Answer(
+            refusal=f"the pod's labels, selectors, affinities and tolerations take {size // 2**10} KiB,"
+            f" and Readygate can gate a pod with at most {MAX_POD_FACT_BYTES // 2**10} KiB of them"
+        )
     if gates != brought:
         answer.set("/spec/schedulingGates", [{"name": gate} for gate in gates])
     if membership.new_group:
@@ -59,6 +68,11 @@ def admit_pod(
     }
     answer.update_metadata(pod, "annotations", ours_alone)
     return answer
+
+
+def _fact_size(pod: Raw) -> int:
+    """0 for a pod of ordinary size, to spare the work."""
+    return len(PODS.encode(project_pod(pod))) if len(orjson.dumps(pod)) > MAX_POD_FACT_BYTES // 16 else 0
 
 
 def _deadlines(pod: Raw, policies: list[PolicyFact], now: float) -> dict[str, Deadline]:

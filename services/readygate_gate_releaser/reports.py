@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 
 from readygate.api.base import Condition
+from readygate.api.policy import RESERVED_GATES
 from readygate.api.tenant import TenantStatus
 from readygate.decisions.tenants import ACTIVE, QUOTA
 from readygate.events.facts import TenantFact
@@ -15,7 +16,7 @@ from readygate.runtime.status import StatusWriter
 from readygate.scheduling.quantity import format_amount
 from readygate_gate_releaser.dispatcher import LONGEST_BACKOFF
 from readygate_gate_releaser.ledger import Entry, Ledger
-from readygate_gate_releaser.sender import RELEASES
+from readygate_gate_releaser.sender import EXPIRIES, GATE_AGE, RELEASES
 from readygate_gate_releaser.tenant_queue import TenantQueue
 
 GATED = StateGauge(
@@ -93,6 +94,7 @@ class Reports:
         per_tenant = Counter(entry.queue.tenancy.name for entry in gated)
         self._measure_pods(gated, queues, now)
         self._measure_tenants(queues, per_tenant)
+        self._forget_gates()
         self._warn_of_stuck(gated)
         served = [tenant for name, tenant in self._tenants.items() if self._serves(name)]
         for tenant in served:
@@ -128,6 +130,13 @@ class Reports:
         for name in self._known_tenants - self._ledger.queues.keys():
             RELEASES.remove_by_labels({"tenant": name})
         self._known_tenants = set(self._ledger.queues)
+
+    def _forget_gates(self) -> None:
+        """Or a series would stay for every policy that there has ever been."""
+        for metric in (GATE_AGE, EXPIRIES):
+            shown = {sample.labels["gate"] for family in metric.collect() for sample in family.samples}
+            for gate in shown.difference(self._ledger.policies.by_gate, RESERVED_GATES):
+                metric.remove_by_labels({"gate": gate})
 
     def _warn_of_stuck(self, gated: list[Entry]) -> None:
         """Only the second time we see it so: a pod can be ahead of its policy's fact for a moment."""

@@ -146,9 +146,16 @@ async def test_an_unreadable_or_oversized_event_is_set_aside_and_not_taken_for_a
     writer, table = stage.publisher(Topic("namespaces", dict, ())), stage.table()
     writer.put("later-release", {"name": "x", "field_of_a_later_release": 1})
     writer.put("unreadable", {"name": 7})
-    writer.put("oversized", {"name": "x" * 2**20})
+    writer.put("oversized", {"name": "x" * 5 * 2**20})
     await proven(writer, table)
     assert table.items == {"later-release": fact("x")} and table.unreadable == {"unreadable", "oversized"}
+
+
+async def test_an_event_that_is_larger_than_a_message_arrives(stage):
+    writer, table = stage.publisher(), stage.table()
+    writer.put("large", fact("x" * 3 * 2**20))
+    await proven(writer, table)
+    assert table.items == {"large": fact("x" * 3 * 2**20)}
 
 
 async def test_under_churn_a_watermark_is_never_ahead_of_the_events_that_it_covers(stage):

@@ -16,7 +16,7 @@ from prometheus_client import Counter
 
 from readygate.bus.connection import BUS_ERRORS, REQUEST_TIMEOUT, BrokenStream, Bus
 from readygate.bus.replay import replay
-from readygate.bus.wire import POSITION_HEADER, WATERMARK, Checksums, Entry, checksum_of, subject_of
+from readygate.bus.wire import POSITION_HEADER, WATERMARK, Checksums, Entry, checksum_of, pack, subject_of
 from readygate.events.topics import Topic
 from readygate.events.watermark import Times, Watermark
 
@@ -24,7 +24,6 @@ log = structlog.get_logger()
 E = TypeVar("E")
 
 MAX_SUBJECTS = 1_000_000
-MAX_EVENT_BYTES = 1_000_000  # just under NATS' default limit for a message
 UNACKNOWLEDGED = 256
 WATERMARK_AT_MOST_EVERY = 0.2
 WATERMARK_AT_LEAST_EVERY = 2.5  # also how soon we notice that the stream was wiped or written by another
@@ -128,10 +127,10 @@ class Publisher(Generic[E]):
             timer.cancel()
 
     async def _send_current(self, turn: "_Turn[E]", key: str) -> None:
-        payload = self.topic.encode(self.items[key]) if key in self.items else b""
-        if len(payload) > MAX_EVENT_BYTES:
+        event = self.topic.encode(self.items[key]) if key in self.items else b""
+        if (payload := pack(event)) is None:
             OVERSIZED.labels(self.topic.name).inc()
-            log.warning("an event is too large for the bus", topic=self.topic.name, key=key, size=len(payload))
+            log.warning("an event is too large for the bus", topic=self.topic.name, key=key, size=len(event))
             payload = b'"too large"'  # readers set it aside, and do not take the object for deleted
         checksum = checksum_of(key, payload) if payload else None
         if checksum != self._on_bus.by_key.get(key):

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from readygate.bus.connection import BrokenStream, Bus
 from readygate.bus.replay import replay
-from readygate.bus.wire import WATERMARK, Checksums, Entry
+from readygate.bus.wire import WATERMARK, Checksums, Entry, unpack
 from readygate.errors import describe_invalid
 from readygate.events.topics import Topic
 from readygate.events.watermark import Times, complete_at, is_fresh
@@ -80,7 +80,7 @@ class Table(Generic[E]):
 
     def _decode(self, key: str, entry: Entry) -> E | None:
         try:
-            return self.topic.decode(entry.payload)
+            return self.topic.decode(unpack(entry.payload))
         except ValidationError as error:
             self._set_aside(entry, describe_invalid(error))
             self.unreadable.add(key)

@@ -1,5 +1,6 @@
 """How keys, positions and checksums are written in messages."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -14,6 +15,9 @@ from readygate.events.watermark import Watermark
 # "<epoch> <sequence>": where the publisher began its turn, and where it meant this message to be stored.
 POSITION_HEADER = "Readygate-Position"
 WATERMARK = TypeAdapter(Watermark)
+MAX_MESSAGE_BYTES = 1_000_000  # just under NATS' default limit
+MAX_EVENT_BYTES = 4 * 2**20  # a placement of 5,000 members with the longest names takes 2.7 MiB
+_ZLIB_HEADER = b"\x78"  # no JSON starts with it
 _CHECKSUM_RANGE = 2**63
 _COPY_HEADERS = ("Nats-Stream", "Nats-Stream-Source")  # the server's marks on what it republishes or sources
 
@@ -21,6 +25,21 @@ _COPY_HEADERS = ("Nats-Stream", "Nats-Stream-Source")  # the server's marks on w
 def position_in(headers: Mapping[str, str]) -> str:
     """A copy has none: the server copies between streams without asking who may publish to the second."""
     return "" if any(name in headers for name in _COPY_HEADERS) else headers.get(POSITION_HEADER, "")
+
+
+def pack(event: bytes) -> bytes | None:
+    """An event is plain JSON, and is compressed only if it would not fit a message. None: it is too large even so."""
+    if MAX_MESSAGE_BYTES < len(event) <= MAX_EVENT_BYTES:
+        event = zlib.compress(event)
+    return event if len(event) <= MAX_MESSAGE_BYTES else None
+
+
+def unpack(payload: bytes) -> bytes:
+    """What is damaged or too large comes out as something that is not valid JSON."""
+    try:
+        return zlib.decompressobj().decompress(payload, MAX_EVENT_BYTES) if payload[:1] == _ZLIB_HEADER else payload
+    except zlib.error:
+        return payload
 
 
 def subject_of(topic: Topic[Any], key: str | None) -> str:

@@ -17,6 +17,7 @@ from readygate import __version__
 from readygate.errors import ReadygateError
 from readygate.kube.credentials import Credentials, load_credentials
 from readygate.kube.errors import NO_ANSWER, ApiError
+from readygate.kube.parsing import parse_json
 from readygate.kube.resources import CUSTOM_RESOURCES, Resource, group_path
 
 Json = dict[str, Any]
@@ -145,7 +146,7 @@ class Kube:
         while True:
             try:
                 async with self.stream(method, path, params, timeout + 1, body, headers) as response:
-                    document: Json = orjson.loads(await response.read())
+                    document: Json = parse_json(await response.read())
                     return document
             except ApiError as error:
                 wait = error.retry_after or 1.0

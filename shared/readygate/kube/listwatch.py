@@ -5,13 +5,13 @@ import time
 from http import HTTPStatus
 from typing import Protocol
 
-import orjson
 import structlog
 from prometheus_client import Counter
 
 from readygate.backoff import backoff
 from readygate.kube.client import Json, Kube
 from readygate.kube.errors import NO_ANSWER, ApiError
+from readygate.kube.parsing import parse_json
 from readygate.kube.resources import Resource
 
 log = structlog.get_logger()
@@ -108,7 +108,7 @@ class ListWatch:
             async for chunk in response.content.iter_any():
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 for line in filter(None, lines):
-                    self._handle(orjson.loads(line))
+                    self._handle(parse_json(line))
                 await asyncio.sleep(0)  # a full buffer never blocks, and would starve the other tasks
         lateness = time.monotonic() - stopwatch - WATCH_SECONDS
         if unfinished or lateness < -0.1:
@@ -134,7 +134,7 @@ class ListWatch:
         self._keys.add(key)
         try:
             self._observer.seen(key, raw, listed)
-        except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
             MALFORMED_OBJECTS.labels(str(self.resource)).inc()
             log.warning("skipped a malformed object", resource=str(self.resource), key=key, cause=repr(error)[:300])
             self._observer.gone(key)  # its older state must not go on counting as evidence
