@@ -31,9 +31,7 @@ async def check_cluster(kube: Kube, choices: Choices) -> None:
     for resource in CUSTOM_RESOURCES:
         if crd := await kube.find(CRDS, str(resource)):
             if crd["metadata"].get("deletionTimestamp"):
-                raise ReadygateError(
-                    f"the CRD {resource} is being deleted: save its objects, and wait for it to go"
-                )
+                raise ReadygateError(f"the CRD {resource} is being deleted: save its objects, and wait for it to go")
             if others := set(crd["status"].get("storedVersions") or ()) - {resource.api_version.rpartition("/")[2]}:
                 raise ReadygateError(f"the CRD {resource} has objects in {min(others)}, which Readygate cannot read")
     for resource in MONITORING if choices.prometheus_operator else ():

@@ -17,18 +17,18 @@ spec:
   variables:
   - {name: gatePrefixes, expression: "['readygate.dev/']"}
   - name: keepsGates
-    expression: >-
+    expression: |-
       oldObject.spec.?schedulingGates.orValue([]).all(gate,
         !variables.gatePrefixes.exists(prefix, gate.name.startsWith(prefix))
         || object.spec.?schedulingGates.orValue([]).exists(kept, kept.name == gate.name))
   - name: keepsRecords
-    expression: >-
+    expression: |-
       object.metadata.?labels[?'readygate.dev/pod-group'] == oldObject.metadata.?labels[?'readygate.dev/pod-group']
       && ['release', 'deadlines', 'decision', 'min-count', 'topology-key', 'group-by', 'timeout', 'bind-timeout',
           'on-bind-timeout', 'provisioning-class'].all(name,
         object.metadata.?annotations[?('readygate.dev/' + name)] == oldObject.metadata.?annotations[?('readygate.dev/' + name)])
   validations:
-  - expression: >-
+  - expression: |-
       (variables.keepsGates && variables.keepsRecords)
       || authorizer.group('readygate.dev').resource('gates').namespace(request.namespace).check('override').allowed()
     reason: Forbidden
@@ -71,19 +71,19 @@ spec:
   - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
   - {name: after, expression: "object.metadata.?annotations.orValue({})"}
   - name: ourGates
-    expression: >-
+    expression: |-
       oldObject.spec.?schedulingGates.orValue([]).filter(gate,
         variables.gatePrefixes.exists(prefix, gate.name.startsWith(prefix)))
   validations:
   - expression: namespaceObject.metadata.?labels[?'readygate.dev/managed'].orValue('') in ['true', 'draining']
     reason: Forbidden
     message: the gate-releaser may touch pods only in managed namespaces
-  - expression: >-
+  - expression: |-
       size(variables.ourGates) > 0 && oldObject.spec.schedulingGates.all(gate,
         gate in variables.ourGates || gate in object.spec.?schedulingGates.orValue([]))
     reason: Forbidden
     message: the gate-releaser may touch only pods with Readygate's gates, and remove only those gates
-  - expression: >-
+  - expression: |-
       object.metadata.?labels == oldObject.metadata.?labels
       && object.metadata.?finalizers == oldObject.metadata.?finalizers
       && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
@@ -110,18 +110,18 @@ spec:
     expression: request.userInfo.username == 'system:serviceaccount:readygate-system:readygate-taint-writer'
   variables:
   - name: prefixes
-    expression: >-
+    expression: |-
       ['readiness.k8s.io/', 'startup-taint.cluster-autoscaler.kubernetes.io/',
        'status-taint.cluster-autoscaler.kubernetes.io/']
   - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
   - {name: after, expression: "object.metadata.?annotations.orValue({})"}
   validations:
-  - expression: >-
+  - expression: |-
       object.spec.?taints.orValue([]).filter(taint, !variables.prefixes.exists(prefix, taint.key.startsWith(prefix)))
       == oldObject.spec.?taints.orValue([]).filter(taint, !variables.prefixes.exists(prefix, taint.key.startsWith(prefix)))
     reason: Forbidden
     message: the taint-writer may change only readiness taints
-  - expression: >-
+  - expression: |-
       object.metadata.?labels == oldObject.metadata.?labels
       && object.metadata.?finalizers == oldObject.metadata.?finalizers
       && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
