@@ -19,6 +19,7 @@ resources:
 - rbac/leases.yaml
 - rbac/rule-evaluator.yaml
 - rbac/taint-writer.yaml
+- rbac/viewer.yaml
 - admission/policies.yaml
 - admission/webhooks.yaml
 - nats/server.yaml
