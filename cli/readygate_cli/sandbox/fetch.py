@@ -108,32 +108,40 @@ async def _install_conda_packages(specs: list[str], work: Path, report: Report) 
     await rattler.install(records, work / "prefix", cache_dir=work / "packages", show_progress=False, reporter=reporter)
 
 
-def from_apt(package: str) -> Source:
-    """The program of the Debian or Ubuntu package of the same name. The system's apt state is not touched."""
+def from_apt(package: str, name: str = "") -> Source:
+    """The program `name` of a Debian or Ubuntu package, or its namesake. The system's apt state is not touched."""
+    name = name or package
 
     def source(work: Path, report: Report) -> Path:
-        for folder in ("lists/partial", "cache/archives/partial", "prefix/bin"):
-            (work / folder).mkdir(parents=True)
-        # The system's update hooks tidy the system's own cache, which is not ours to touch.
-        (work / "apt.conf").write_text("#clear APT::Update;\n")
-        apt = ["apt-get", "-q", "-c", "apt.conf", "-o", f"Dir::State::Lists={work}/lists"]
-        apt += ["-o", f"Dir::Cache={work}/cache", "-o", "Acquire::Languages=none"]
-        # One broken third-party source fails the update, and yet the download can work.
-        _run([*apt, "update"], work, check=False)
+        (work / "prefix" / "bin").mkdir(parents=True)
+        apt = private_apt(work)
         report(0.7)
-        _run([*apt, "download", package], work)
+        run_step([*apt, "download", package], work)
         report(0.9)
-        _run(["dpkg", "-x", str(next(work.glob("*.deb"))), "unpacked"], work)
-        program = next(work.glob(f"unpacked/usr/*bin/{package}"), None)
+        run_step(["dpkg", "-x", str(next(work.glob("*.deb"))), "unpacked"], work)
+        program = next(work.glob(f"unpacked/usr/*bin/{name}"), None)
         if program is None:
-            raise FetchError(f"apt: the package {package} holds no program of that name")
-        program.rename(work / "prefix" / "bin" / package)
+            raise FetchError(f"apt: the package {package} holds no program {name}")
+        program.rename(work / "prefix" / "bin" / name)
         return work / "prefix"
 
     return source
 
 
-def _run(command: list[str], folder: Path, *, check: bool = True) -> None:
+def private_apt(work: Path) -> list[str]:
+    """The command of an apt-get that keeps its state, with fresh package lists, in `work`. Run it there."""
+    for folder in ("lists/partial", "cache/archives/partial"):
+        (work / folder).mkdir(parents=True)
+    # The system's update hooks tidy the system's own cache, which is not ours to touch.
+    (work / "apt.conf").write_text("#clear APT::Update;\n")
+    apt = ["apt-get", "-q", "-c", "apt.conf", "-o", f"Dir::State::Lists={work}/lists"]
+    apt += ["-o", f"Dir::Cache={work}/cache", "-o", "Acquire::Languages=none"]
+    # One broken third-party source fails the update, and yet the download can work.
+    run_step([*apt, "update"], work, check=False)
+    return apt
+
+
+def run_step(command: list[str], folder: Path, *, check: bool = True) -> None:
     try:
         result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=APT_TIMEOUT_SECONDS)
     except FileNotFoundError:

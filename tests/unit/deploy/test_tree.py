@@ -1,0 +1,174 @@
+"""The kustomize tree, the Dockerfile and docker-compose.yml, as far as they can be checked without a cluster."""
+
+import json
+import os
+import re
+import tomllib
+from importlib import import_module
+
+import pytest
+import yaml
+
+from readygate.runtime.certificates import make_authority
+from readygate.runtime.settings import BusSettings, read_settings
+from readygate.services import SERVICES
+from readygate_cli.deploy_tree import deploy_tree, load_manifests
+from readygate_cli.install import kinds
+from readygate_cli.install.choices import Choices, overlay, render
+from readygate_cli.install.kustomize import build
+from readygate_cli.install.secrets import PASSWORD_KEYS, PASSWORDS, new_passwords
+from tests.harness.in_process import run_in_process
+from tests.harness.local_pods import environment_of, named, pod_spec
+from tests.harness.tools import ROOT, run_tool
+
+EVERYTHING = Choices(
+    "registry.example.com/readygate:1",
+    nats_image="registry.example.com/nats:2",
+    pull_secret="registry",
+    ha=True,
+    prometheus_operator=True,
+    tls=True,
+    extra_gate_prefixes="example.com",
+    no_execute_keys=("readiness.k8s.io/cni",),
+)
+EXISTING_NATS = Choices(
+    "image", ha=True, nats_url="tls://nats.example.com:4222", nats_ca=make_authority("a").certificate
+)
+
+
+def by_name(objects):
+    return {(each["kind"], each["metadata"]["name"]): each for each in objects}
+
+
+def parsed(text):
+    return list(yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+
+
+def settings_from(arguments, variables, monkeypatch):
+    """Fails unless the service takes each of the variables."""
+    run, name, *flags = arguments
+    model = import_module(f"readygate_{name.replace('-', '_')}.service").SERVICE.settings
+    assert run == "run"
+    assert set(variables) <= {f"READYGATE_{field.upper()}" for field in model.model_fields}
+    with monkeypatch.context() as patch:
+        for variable, value in variables.items():
+            patch.setenv(variable, value)
+        return read_settings(model, name, flags)
+
+
+@pytest.mark.parametrize("choices", [Choices("image"), EVERYTHING, EXISTING_NATS], ids=["plain", "all", "own-nats"])
+def test_install_gives_the_objects_that_kustomize_builds(tmp_path, choices):
+    (tmp_path / "kustomization.yaml").write_text(json.dumps(overlay(choices, os.path.relpath(deploy_tree(), tmp_path))))
+    objects = render(choices)
+    assert by_name(objects) == by_name(parsed(run_tool("kustomize", "build", tmp_path)))
+    assert len(kinds.of_kinds(objects, kinds.IN_ORDER)) == len(objects)
+    assert all(each["metadata"]["labels"]["readygate.dev/shipped"] == "true" for each in objects)
+
+
+@pytest.mark.parametrize("name", ["ha", "prometheus-operator"])
+def test_the_overlays_build(name):
+    folder = ROOT / "deploy" / "overlays" / name
+    ours = build(yaml.safe_load((folder / "kustomization.yaml").read_text()), folder)
+    assert by_name(ours) == by_name(parsed(run_tool("kustomize", "build", folder)))
+
+
+def test_the_tree_holds_all_that_the_sandbox_applies():
+    applied = load_manifests("namespace.yaml", "crds", "rbac", "admission")
+    assert by_name(applied).keys() <= by_name(render(Choices("image"))).keys()
+
+
+@pytest.mark.parametrize("choices", [EVERYTHING, EXISTING_NATS], ids=["all", "own-nats"])
+def test_each_service_takes_the_command_and_variables_of_its_deployment(choices, monkeypatch):
+    objects, secrets = render(choices), {PASSWORDS: new_passwords()}
+    ports = {each["metadata"]["name"]: 4222 for each in objects if each["kind"] == "Service"}
+    for service in SERVICES:
+        deployment = named(objects, "Deployment", f"readygate-{service}")
+        container, variables = pod_spec(deployment)["containers"][0], environment_of(deployment, "a", secrets, ports)
+        own = {entry["name"]: variables.pop(entry["name"]) for entry in container["env"]}
+        settings = settings_from(container["args"], own, monkeypatch)
+        assert not {f"READYGATE_{field.upper()}" for field in type(settings).model_fields} & variables.keys()
+        assert (container["args"][1], pod_spec(deployment)["serviceAccountName"]) == (service, f"readygate-{service}")
+        assert settings.host == ("127.0.0.1" if service == "dashboard" else "0.0.0.0")
+        assert settings.extra_gate_prefixes.rstrip("/") == choices.extra_gate_prefixes
+        if isinstance(settings, BusSettings):
+            password = secrets[PASSWORDS]["NATS_PASSWORD_" + service.upper().replace("-", "_")].decode()
+            assert (settings.nats_user, settings.bus_address.password) == (service, password)
+            assert settings.nats_url == (choices.nats_url or "nats://127.0.0.1:4222")
+            assert (settings.identity, settings.stream_replicas) == ("a", 3)
+
+
+def test_no_pod_needs_cluster_dns_or_a_persistent_volume():
+    for _, workload in kinds.of_kinds(render(EVERYTHING), kinds.WORKLOADS):
+        assert pod_spec(workload)["dnsPolicy"] == "Default"
+        assert "volumeClaimTemplates" not in workload["spec"]
+        assert all(volume.keys() & {"emptyDir", "configMap", "secret"} for volume in pod_spec(workload)["volumes"])
+
+
+def test_an_existing_nats_replaces_the_bundled_one():
+    assert not [key for key in by_name(render(EXISTING_NATS)) if "nats" in key[1]]
+
+
+def test_extra_prefixes_reach_every_admission_policy_that_names_ours():
+    policies = [each for each in render(EVERYTHING) if each["kind"] == "ValidatingAdmissionPolicy"]
+    variables = [variable for policy in policies for variable in policy["spec"].get("variables", ())]
+    lists = {variable["expression"] for variable in variables if variable["name"] == "gatePrefixes"}
+    assert lists == {"['readygate.dev/', 'example.com/']"}
+
+
+def test_a_dry_run_prints_the_objects_without_secrets_and_needs_no_cluster(tmp_path):
+    result = run_in_process("install", "--image", "image", "--tls", "--dry-run", "--kubeconfig", tmp_path / "none")
+    objects = parsed(result.stdout)
+    assert by_name(objects) == by_name(render(Choices("image", tls=True)))
+    assert [set(each) for each in objects if each["kind"] == "Secret"] == [{"apiVersion", "kind", "metadata"}]
+    advice = "".join(re.findall(r"^#.*", result.stdout, re.MULTILINE))
+    assert all(word in advice for word in (PASSWORDS, "readygate-nats-tls", *PASSWORD_KEYS))
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--image", "two words"],
+        ["--extra-gate-prefixes", "a'] + ['"],
+        ["--tolerate-no-execute", "key:NoExecute"],
+        ["--nats-url", "nats://user:hunter2@nats:4222"],
+        ["--tls", "--nats-url", "nats://nats:4222"],
+        ["--nats-ca-file", ROOT / "LICENSE", "--nats-url", "tls://nats:4222"],
+        ["--timeout", "soon"],
+    ],
+)
+def test_a_wrong_flag_is_named(flags):
+    result = run_in_process("install", "--image", "image", "--dry-run", *flags)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert flags[0] in result.stderr
+    assert "hunter2" not in result.stderr
+
+
+def test_compose_runs_each_service_with_settings_that_it_takes(tmp_path, monkeypatch):
+    given = {key: value.decode() for key, value in new_passwords().items()}
+    given |= {"KUBECONFIG": str(tmp_path / "kubeconfig"), "KUBECONFIG_OWNER": "1000", "HOME": str(tmp_path)}
+    containers = json.loads(run_tool("docker-compose", "config", "--format", "json", env=given))["services"]
+    assert containers.keys() == {*SERVICES, "nats", "prometheus"}
+
+    bus_files = "".join(file.read_text() for file in (deploy_tree() / "nats").glob("*.conf"))
+    assert containers["nats"]["environment"].keys() == set(re.findall(r"\$(NATS_\w+)", bus_files))
+    assert containers["nats"]["image"] == pod_spec(load_manifests("nats")[0])["containers"][0]["image"]
+    addresses = {}
+    for service in SERVICES:
+        settings = settings_from(containers[service]["command"], containers[service]["environment"], monkeypatch)
+        addresses[service] = f"{settings.host}:{settings.port}"
+        if isinstance(settings, BusSettings):
+            password = given["NATS_PASSWORD_" + service.upper().replace("-", "_")]
+            assert (settings.nats_user, settings.bus_address.password) == (service, password)
+    assert len(set(addresses.values())) == len(SERVICES)
+    scraped = yaml.safe_load((ROOT / "deploy/compose/prometheus.yaml").read_text())["scrape_configs"][0]
+    del addresses["dashboard"]
+    assert {each["labels"]["component"]: each["targets"][0] for each in scraped["static_configs"]} == addresses
+
+
+def test_the_image_is_built_from_all_that_the_wheel_needs():
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    copied = {path for line in re.findall(r"^COPY ([^-].*)", dockerfile, re.MULTILINE) for path in line.split()[:-1]}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    assert {*project["tool"]["hatch"]["build"]["targets"]["wheel"]["only-include"], "README.md"} <= copied
+    assert copied == set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
+    assert all((ROOT / path).exists() for path in copied)
