@@ -7,12 +7,28 @@ import typer
 
 from readygate import __version__
 from readygate.errors import ReadygateError
-from readygate_cli.commands import audit, check, decide, demo, impact, install, regroup, report, run, sandbox, signal
+from readygate_cli.commands import (
+    audit,
+    check,
+    decide,
+    demo,
+    impact,
+    install,
+    regroup,
+    report,
+    run,
+    sandbox,
+    signal,
+    status,
+    why,
+)
 from readygate_cli.options import flags_after_command
 from readygate_cli.text import printable
 
 app = typer.Typer(name="readygate", no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+app.command()(why.why)
+app.command()(status.status)
 app.command(context_settings=run.PASS_FLAGS_THROUGH, add_help_option=False)(run.run)
 app.command()(regroup.regroup)
 app.command()(decide.release)

@@ -20,6 +20,7 @@ resources:
 - rbac/rule-evaluator.yaml
 - rbac/taint-writer.yaml
 - rbac/viewer.yaml
+- rbac/viewer.yaml
 - admission/policies.yaml
 - admission/webhooks.yaml
 - nats/server.yaml

@@ -116,7 +116,8 @@ def _clock(inquiry: Inquiry, policy: PolicyFact, spec: PolicySpec, pod: PodFact)
     if clock.deadline <= inquiry.now:
         return f"; the deadline passed {brief(inquiry.now - clock.deadline)} ago"
     is_spent = spec.on_timeout == "Retry" and clock.attempts >= spec.retry.limit
-    return f"; the deadline is in {brief(clock.deadline - inquiry.now)}, then {_ON_TIMEOUT['Hold' if is_spent else spec.on_timeout]}"
+    outcome = _ON_TIMEOUT["Hold" if is_spent else spec.on_timeout]
+    return f"; the deadline is in {brief(clock.deadline - inquiry.now)}, then {outcome}"
 
 
 def _unmet(

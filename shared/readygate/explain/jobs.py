@@ -25,7 +25,7 @@ def explain_job(inquiry: Inquiry, key: str, job: Job) -> Explanation:
         resume = advise("Unless a queue such as Kueue will resume it, do so", *patch)
         return Explanation(about, "Created", (Cause("Suspended", "it is suspended", advice=(resume,)),), job.created)
     live = [pod for name in job.pods if (pod := inquiry.world.pods.get(name)) and pod.is_live(inquiry.now)]
-    state, causes = "Running" if live else "Created", []
+    state, causes = "Running" if live else "Created", list[Cause]()
     for pods in _waiting_alike(inquiry, live)[:MOST_KINDS_OF_POD]:
         first = explain_pod(inquiry, pods[0])
         state = state if causes else first.state

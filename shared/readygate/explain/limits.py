@@ -72,7 +72,8 @@ def limit_causes(inquiry: Inquiry, pods: Sequence[PodFact], about: Ref) -> tuple
         advice = (Advice("Wait for the tenant's active pods to finish"), raise_it, force)
         return (Cause("QuotaExceeded", _in_queue(inquiry, account, pods)[0], tenant, full, advice),)
     if not tenants.has_room_in_flight(account.in_flight, len(pods), limits):
-        message = f"maxInFlight is {limits.max_in_flight}, with {counted(account.in_flight, 'pod')} released and not yet bound"
+        flying = counted(account.in_flight, "pod")
+        message = f"maxInFlight is {limits.max_in_flight}, with {flying} released and not yet bound"
         stuck = Ref("pod", account.stuck.key) if account.stuck else None
         look = advise("Find out why those are not bound", "readygate", "why", *stuck.arguments) if stuck else None
         advice = (look or Advice("Wait for the scheduler to bind them"), raise_it, force)

@@ -41,6 +41,7 @@ class PodProgress:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Job:
+    uid: str = ""
     pods: tuple[str, ...] = ()  # their keys
     created: float = 0.0
     suspended: bool = False

@@ -1,0 +1,74 @@
+"""`readygate status`."""
+
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from readygate.api.names import gate_prefixes
+from readygate_cli.commands.why import ExtraGatePrefixes, SystemNamespace
+from readygate_cli.options import AllNamespaces, Format, Kubeconfig, KubeContext, Output, duration_of, with_cluster
+
+if TYPE_CHECKING:
+    from readygate.explain import Overview
+    from readygate.kube import Kube
+
+
+def status(
+    namespace: Annotated[
+        str,
+        typer.Option("--namespace", "-n", metavar="NAME", help="Only this namespace's pods and groups. Default: all."),
+    ] = "",
+    all_namespaces: AllNamespaces = False,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep looking, until Ctrl-C.")] = False,
+    every: Annotated[str, typer.Option(metavar="DURATION", help="With --watch: the least time between looks.")] = "2s",
+    everything: Annotated[bool, typer.Option("--all", help="Do not cut long tables.")] = False,
+    output: Output = None,
+    system_namespace: SystemNamespace = "readygate-system",
+    extra_gate_prefixes: ExtraGatePrefixes = "",
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Show what is held, by rule, policy, tenant and group, and the health of the services.
+
+    \b
+    Examples:
+      readygate status
+      readygate status --watch
+      readygate status -n research -o json
+    """
+    from readygate import explain
+    from readygate.kube.resources import POLICIES
+    from readygate_cli.output import console, print_document
+    from readygate_cli.status import watch as watching
+    from readygate_cli.status.text import overview_blocks
+    from readygate_cli.why.reader import Reader
+
+    pause, scope, screen = duration_of("--every", every), "" if all_namespaces else namespace, console()
+    redraw = watch and not output and screen.is_terminal
+
+    def show(overview: "Overview") -> None:
+        if output:
+            sys.stdout.write("---\n" if watch and output is Format.YAML else "")
+            print_document(overview, output)
+        else:
+            if redraw:
+                screen.clear()
+            if watch:
+                screen.print(time.strftime("%H:%M:%S"), end=" ")
+            screen.print(*overview_blocks(overview, time.time(), everything), sep="\n\n", end="\n\n" if watch else "\n")
+        sys.stdout.flush()
+
+    async def run(kube: "Kube") -> None:
+        async def look() -> "Overview":
+            reader = Reader(kube, system_namespace, gate_prefixes(extra_gate_prefixes))
+            return await reader.answer(lambda world, now: explain.overview(world, now, scope))
+
+        await kube.require_crds((POLICIES,))
+        if watch:
+            await watching.watch(look, show, redraw, pause)
+        else:
+            show(await look())
+
+    with_cluster(kubeconfig, context, run)

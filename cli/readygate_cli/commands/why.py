@@ -1,0 +1,92 @@
+"""`readygate why`."""
+
+import shlex
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from readygate.api.names import gate_prefixes
+from readygate_cli.options import (
+    Kubeconfig,
+    KubeContext,
+    Namespace,
+    Output,
+    chosen_namespace,
+    split_target,
+    with_cluster,
+)
+
+if TYPE_CHECKING:
+    from readygate.explain import Cause, Explanation
+    from readygate.kube import Kube
+
+KINDS = ("pod", "node", "podgroup", "job")
+
+SystemNamespace = Annotated[
+    str, typer.Option("--system-namespace", envvar="READYGATE_NAMESPACE", metavar="NAME", help="Where Readygate runs.")
+]
+ExtraGatePrefixes = Annotated[
+    str,
+    typer.Option(
+        "--extra-gate-prefixes",
+        envvar="READYGATE_EXTRA_GATE_PREFIXES",
+        metavar="PREFIX,...",
+        help="The install setting of that name, if it is set.",
+    ),
+]
+
+
+def _complete_kind(incomplete: str) -> list[str]:
+    return [f"{kind}/" for kind in KINDS if kind.startswith(incomplete)]
+
+
+def why(
+    target: Annotated[
+        str, typer.Argument(metavar="KIND/NAME", help="A pod, node, podgroup or job.", autocompletion=_complete_kind)
+    ],
+    name: Annotated[str | None, typer.Argument(hidden=True, metavar="NAME")] = None,  # kubectl's other form: KIND NAME
+    namespace: Namespace = None,
+    output: Output = None,
+    system_namespace: SystemNamespace = "readygate-system",
+    extra_gate_prefixes: ExtraGatePrefixes = "",
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Follow a wait to its root cause, and say what to do. Works with every service down.
+
+    \b
+    Examples:
+      readygate why pod/train-0 -n research
+      readygate why job/train -n research
+      readygate why node/gpu-17
+      readygate why podgroup/train -n research -o json
+    """
+    from dataclasses import replace
+
+    from readygate import explain
+    from readygate_cli.output import console, print_document
+    from readygate_cli.why.reader import Reader
+    from readygate_cli.why.text import explanation_lines
+
+    kind, object_name = split_target(f"{target}/{name}" if name else target, KINDS)
+
+    async def ask(kube: "Kube") -> "Explanation":
+        key = object_name if kind == "node" else f"{chosen_namespace(kube, namespace)}/{object_name}"
+        reader = Reader(kube, system_namespace, gate_prefixes(extra_gate_prefixes))
+        await reader.read_subject(kind, key)
+        return await reader.answer(lambda world, now: explain.why(kind, key, world, now))
+
+    def aimed(cause: "Cause") -> "Cause":
+        """A command that is pasted must reach the cluster that was asked."""
+        advice = tuple(replace(each, command=each.command and each.command + flags) for each in cause.advice)
+        return replace(cause, advice=advice, causes=tuple(map(aimed, cause.causes)))
+
+    given = {"--kubeconfig": kubeconfig, "--context": context}
+    flags = "".join(f" {flag} {shlex.quote(value)}" for flag, value in given.items() if value)
+    explanation = with_cluster(kubeconfig, context, ask)
+    explanation = replace(explanation, causes=tuple(map(aimed, explanation.causes)))
+    if output:
+        print_document(explanation.to_json(), output)
+    else:
+        console().print(*explanation_lines(explanation, time.time()), sep="\n")

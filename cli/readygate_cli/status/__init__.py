@@ -1,0 +1,1 @@
+"""`readygate status`."""

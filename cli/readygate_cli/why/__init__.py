@@ -1,0 +1,1 @@
+"""`readygate why`: reads what a question needs from the API server, and prints the answer."""

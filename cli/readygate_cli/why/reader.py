@@ -1,0 +1,234 @@
+"""Fills a `World` from the API server, one part at a time, as an answer asks for them."""
+
+import asyncio
+import time
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from http import HTTPStatus
+from typing import Any, Protocol, TypeVar
+
+from readygate.api import names
+from readygate.api.policy import PolicyStatus
+from readygate.api.tenant import TenantStatus
+from readygate.decisions import requirements
+from readygate.events import project
+from readygate.events.facts import KindFact
+from readygate.events.heartbeats import max_ages_of, snapshot_node
+from readygate.events.object_tests import project_object
+from readygate.explain import World
+from readygate.kube import ApiError, Kube, Resource, resources
+from readygate.kube.client import Json
+from readygate.kube.errors import NO_ANSWER
+from readygate_cli.why.health import read_health
+from readygate_cli.why.progress import job_of, progress_of
+
+AT_ONCE = 16
+LIST_FROM = 20  # this many objects of one kind and namespace are cheaper to list than to get
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_EVENT_KINDS = {"pod": "Pod", "job": "Job"}
+
+
+class Answer(Protocol):
+    @property
+    def unseen(self) -> Mapping[str, str]: ...
+
+
+A = TypeVar("A", bound=Answer)
+
+
+def _key_of(raw: Json) -> str:
+    metadata = raw["metadata"]
+    return f"{metadata['namespace']}/{metadata['name']}" if metadata.get("namespace") else str(metadata["name"])
+
+
+class Reader:
+    def __init__(self, kube: Kube, system_namespace: str, gate_prefixes: tuple[str, ...]) -> None:
+        self._kube = kube
+        self._system_namespace = system_namespace
+        self._gate_prefixes = gate_prefixes
+        self._facts: dict[str, dict[str, Any]] = defaultdict(dict)  # by the name of the world's mapping
+        self._read: set[str] = set()
+        self._unseen: dict[str, str] = {}
+        self._loading: dict[str, asyncio.Task[None]] = {}
+        self._discovered: dict[str, asyncio.Task[Resource | None]] = {}
+        self._requests = asyncio.Semaphore(AT_ONCE)
+
+    async def answer(self, ask: Callable[[World, float], A]) -> A:
+        """Asks again and again, reading what the last answer lacked, until it lacks nothing that can be had."""
+        while True:
+            world = World(**self._facts, gate_prefixes=self._gate_prefixes, unseen=self._unseen, read=self._read)
+            answer = ask(world, time.time())
+            if not (wanted := [part for part in answer.unseen if part not in self._loading]):
+                return answer
+            await self._list_the_numerous(wanted)
+            await asyncio.gather(*(self._load(part) for part in wanted))
+
+    async def read_subject(self, kind: str, key: str) -> None:
+        """What the question is about. A refusal here is the command's failure."""
+        if kind == "node":
+            await self._read_part("nodes", key)
+        elif kind == "podgroup":
+            await self._read_part("groups", key)
+            self._read.add(f"groups/{key}")
+        else:
+            namespace, _, name = key.partition("/")
+            if raw := await self._kube.find(resources.JOBS if kind == "job" else resources.PODS, name, namespace):
+                await self._read_job(raw) if kind == "job" else self._keep_pod(raw, with_progress=True)
+
+    async def _read_job(self, raw: Json) -> None:
+        metadata, keys = raw["metadata"], []
+        labels = ",".join(f"{key}={value}" for key, value in raw["spec"]["selector"].get("matchLabels", {}).items())
+        async for pod in self._each(resources.PODS, metadata["namespace"], labels, UNFINISHED):
+            if (owner := project.controller_of(pod)) and owner.uid == metadata["uid"]:
+                keys.append(self._keep_pod(pod, with_progress=True))
+        self._facts["jobs"][_key_of(raw)] = job_of(raw, keys)
+
+    def _load(self, part: str) -> Awaitable[None]:
+        if part not in self._loading:
+            self._loading[part] = asyncio.create_task(self._try(part))
+        return self._loading[part]
+
+    async def _try(self, part: str) -> None:
+        whole, _, scope = part.partition("/")
+        try:
+            if part not in self._read:
+                await self._read_part(whole, scope)
+        except ApiError as error:
+            if error.status in (NO_ANSWER, HTTPStatus.UNAUTHORIZED):
+                raise
+            self._unseen[part] = error.message
+        else:
+            self._read.add(part)
+
+    async def _list_the_numerous(self, wanted: list[str]) -> None:
+        evidence = [part for part in wanted if part.startswith(("signals/", "objects/"))]
+        for listing, count in Counter(part.rpartition("/")[0] for part in evidence).items():
+            if count >= LIST_FROM:
+                await self._load(listing)
+        self._read.update(part for part in evidence if part.rpartition("/")[0] in self._read)
+
+    async def _read_part(self, whole: str, scope: str) -> None:
+        namespace, _, name = scope.partition("/")
+        match whole:
+            case "nodes":
+                await self._load("rules")
+                max_ages = max_ages_of(self._facts["rules"].values())
+                await self._keep(whole, resources.NODES, scope, lambda raw: snapshot_node(raw, max_ages, time.time()))
+            case "images":
+                await self._keep(whole, resources.NODES, scope, project.project_images)
+            case "namespaces":
+                await self._keep(whole, resources.NAMESPACES, scope, project.project_namespace)
+            case "rules":
+                await self._keep(whole, resources.RULES, scope, project.project_rule)
+            case "signals":
+                await self._keep(whole, resources.SIGNALS, scope, project.project_signal)
+            case "groups":
+                await self._keep(whole, resources.GROUPS, scope, project.project_group)
+            case "policies":
+                await self._keep(whole, resources.POLICIES, scope, self._policy)
+            case "tenants":
+                await self._keep(whole, resources.TENANTS, scope, self._tenant)
+            case "pods":
+                await self._keep_pods(namespace, "", UNFINISHED)
+            case "bound-pods":
+                await self._keep_pods("", "", f"{UNFINISHED},spec.nodeName!=")
+            case "members":
+                await self._keep_pods(namespace, f"{names.GROUP_LABEL}={name}", "", with_progress=True)
+            case "claims":
+                await self._keep(whole, resources.CLAIMS, scope, project.project_claim)
+                if claim := self._facts[whole].get(scope):
+                    await self._keep("volumes", resources.VOLUMES, claim.volume, project.project_volume)
+            case "objects":
+                await self._read_objects(*scope.split(" ", 1))
+            case "warnings":
+                await self._read_warnings(scope)
+            case "health":
+                self._facts[whole] = await read_health(self._kube, self._system_namespace)
+
+    async def _each(
+        self, resource: Resource, namespace: str, labels: str = "", fields: str = ""
+    ) -> AsyncIterator[Json]:
+        """A kind whose CRD is not installed has no objects."""
+        try:
+            async for page in self._kube.pages(resource, namespace, labels, fields):
+                for item in page["items"] or ():
+                    yield item
+        except ApiError as error:
+            if not error.not_found:
+                raise
+
+    async def _keep(
+        self, mapping: str, resource: Resource, scope: str, to_fact: Callable[[Json], object], prefix: str = ""
+    ) -> None:
+        """`scope` is a key, a namespace, or empty for all."""
+        namespace, _, name = scope.partition("/") if resource.namespaced else ("", "", scope)
+
+        def keep(raws: Iterable[Json | None]) -> None:
+            for raw in raws:
+                if raw and (fact := to_fact(raw)):
+                    self._facts[mapping][prefix + _key_of(raw)] = fact
+
+        async with self._requests:
+            if name:
+                # No object has such a name, and the API server would call the request malformed.
+                if "/" not in name and "%" not in name and name not in (".", ".."):
+                    keep([await self._kube.find(resource, name, namespace)])
+            else:
+                async for raw in self._each(resource, namespace):
+                    keep([raw])
+
+    async def _keep_pods(self, namespace: str, labels: str, fields: str, with_progress: bool = False) -> None:
+        async with self._requests:
+            async for raw in self._each(resources.PODS, namespace, labels, fields):
+                self._keep_pod(raw, with_progress)
+
+    def _keep_pod(self, raw: Json, with_progress: bool) -> str:
+        """A pod stays as it was first seen, so that the question does not change while it is answered."""
+        key = _key_of(raw)
+        if key not in self._facts["pods"]:
+            self._facts["pods"][key] = project.project_pod(raw)
+        if with_progress:
+            self._facts["progress"].setdefault(key, progress_of(raw))
+        return key
+
+    def _tenant(self, raw: Json) -> object:
+        if raw.get("status"):
+            self._facts["tenant_statuses"][_key_of(raw)] = TenantStatus.model_validate(raw["status"])
+        return project.project_tenant(raw)
+
+    def _policy(self, raw: Json) -> object:
+        """The caller may be able to read a kind that Readygate cannot, which only the policy's status tells."""
+        policy = project.project_policy(raw)
+        for unmet in PolicyStatus.model_validate(raw.get("status") or {}).unmet:
+            for each in policy.spec.requirements if policy.spec and unmet.reason == "Forbidden" else ():
+                if each.object and requirements.describe(each) in unmet.requirement:
+                    self._facts["kinds"][each.object.kind_key] = KindFact(reason=unmet.reason, message=unmet.message)
+        return policy
+
+    async def _read_objects(self, kind_key: str, scope: str) -> None:
+        api_version, _, kind = kind_key.rpartition("/")
+        if kind_key not in self._discovered:
+            self._discovered[kind_key] = asyncio.create_task(self._kube.discover(api_version, kind))
+        resource = await self._discovered[kind_key]
+        unknown = KindFact(reason="UnknownKind", message=f"the API server has no {kind_key}")
+        known = self._facts["kinds"].setdefault(
+            kind_key, KindFact(namespaced=resource.namespaced) if resource else unknown
+        )
+        if resource is None or known.reason:
+            return
+        asked = (each.object for p in self._facts["policies"].values() if p.spec for each in p.spec.requirements)
+        tests = [each for each in asked if each and each.kind_key == kind_key]
+        scope = scope if resource.namespaced else scope.partition("/")[2]
+        await self._keep("objects", resource, scope, lambda raw: project_object(raw, tests), f"{kind_key}/")
+
+    async def _read_warnings(self, scope: str) -> None:
+        kind, namespace, name = scope.split("/")
+        fields = f"type=Warning,involvedObject.kind={_EVENT_KINDS[kind]},involvedObject.name={name}"
+        subject = self._facts[f"{kind}s"][f"{namespace}/{name}"]
+        events = await self._kube.list(resources.EVENTS, namespace, fields=fields)
+        events.sort(key=lambda event: event.get("lastTimestamp") or event.get("eventTime") or "")
+        self._facts["warnings"][scope] = {
+            event.get("reason", ""): event.get("message", "")
+            for event in events
+            if event["involvedObject"].get("uid") == subject.uid  # not those of an earlier object of that name
+        }
