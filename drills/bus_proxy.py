@@ -11,7 +11,7 @@ from functools import partial
 from readygate_cli.sandbox.workspace import LOOPBACK
 
 _WITH_PAYLOAD = (b"MSG", b"HMSG", b"PUB", b"HPUB")  # the last word of their first line is the payload's size
-SHARE_OF_EVENTS = 0.3
+EVENTS_BETWEEN = (1, 2, 3, 4, 5)  # one strike and the next
 
 
 class Noise(StrEnum):
@@ -28,10 +28,11 @@ class BusProxy:
         self._chance = chance
         self._noise: Noise | None = None
         self._healed = asyncio.Event()
+        self._events_until_strike = 0
 
     @contextmanager
     def doing(self, noise: Noise) -> Iterator[None]:
-        self._noise = noise
+        self._noise, self._events_until_strike = noise, 0
         self._healed.clear()
         try:
             yield
@@ -68,11 +69,16 @@ class BusProxy:
                 await self._healed.wait()
             if is_event and overtaken:
                 frame, overtaken = frame + overtaken, b""
-            elif is_event and self._noise and self._chance.random() < SHARE_OF_EVENTS:
+            elif is_event and self._noise and self._is_time_to_strike():
                 self.hits[self._noise] += 1
                 frame, overtaken = (frame + frame, b"") if self._noise is Noise.DUPLICATE else (b"", frame)
             sink.write(frame)
             await sink.drain()
+
+    def _is_time_to_strike(self) -> bool:
+        is_time = not self._events_until_strike
+        self._events_until_strike = self._chance.choice(EVENTS_BETWEEN) if is_time else self._events_until_strike - 1
+        return is_time
 
 
 @asynccontextmanager

@@ -4,7 +4,6 @@ import asyncio
 import random
 import shutil
 import signal
-import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, asynccontextmanager
@@ -40,7 +39,10 @@ class Strike:
     started: float = 0.0
     ended: float = 0.0
     hits: int | None = None  # requests or messages that a proxy tampered with
-    takeover: float | None = None  # seconds until all of the victim's shards had another holder
+    had_shards: bool = False
+    takeover: float | None = (
+        None  # seconds until all of the victim's shards had another holder, if that was during the fault
+    )
 
 
 class Injector:
@@ -87,36 +89,36 @@ class Injector:
         strike.victims = child.launch.identity
         return child
 
-    @asynccontextmanager
-    async def _timing_takeover(self, strike: Strike) -> AsyncIterator[Callable[[], Awaitable[None]]]:
-        """Gives what waits out the fault."""
+    def _wait_out(self, strike: Strike) -> asyncio.Task[None]:
+        """Lasts as long as the fault, and times the takeover. Call it before the victim is struck."""
         holders = partial(self._observer.holders, strike.fault.target)
         before = {shard: holder for shard, holder in holders().items() if holder.startswith(f"{strike.victims}_")}
 
+        def is_taken_over() -> bool:
+            return all(holders()[shard] not in ("", old) for shard, old in before.items())
+
         async def wait_out() -> None:
             ends_at = strike.started + strike.fault.seconds
-            if before and await until(
-                lambda: all(holders()[shard] not in ("", old) for shard, old in before.items()), ends_at - time.time()
-            ):
+            if before and await until(is_taken_over, ends_at - time.time()):
                 strike.takeover = round(time.time() - strike.started, 2)
+            strike.had_shards = bool(before)
             await asyncio.sleep(ends_at - time.time())
 
-        yield wait_out
+        return asyncio.create_task(wait_out())
 
     async def _freeze_holder(self, strike: Strike) -> None:
         child = self._holder(strike)
         if child.launch.name == GATE_RELEASER:
             freeze = Freeze(strike.started, strike.started + strike.fault.seconds, RELEASER_WRITES)
             self._observer.history.freezes.append(freeze)
-        async with self._timing_takeover(strike) as wait_out, _stopped(child):
-            await wait_out()
+        async with _stopped(child):
+            await self._wait_out(strike)
 
     async def _end_holder(self, signal_number: int, strike: Strike) -> None:
         child = self._holder(strike)
-        async with self._timing_takeover(strike) as wait_out:
-            waiting = asyncio.ensure_future(wait_out())  # a process can hand over before it has ended
-            async with self._rig.down([child], signal_number):
-                await waiting
+        waiting = self._wait_out(strike)
+        async with self._rig.down([child], signal_number):
+            await waiting
 
     async def _stop_scheduler(self, strike: Strike) -> None:
         async with _stopped(self._rig.children(strike.fault.target)[0]):
@@ -138,7 +140,7 @@ class Injector:
 
     async def _restart_api_server(self, strike: Strike) -> None:
         await self._restart((strike.fault.target,), strike, wipe=False)
-        tls: ssl.SSLContext = self._user.kube.credentials.tls
+        tls = self._user.kube.credentials.tls
         is_ready = probes.answers(self._rig.children(strike.fault.target)[0].launch.port, "/readyz", tls)
         while True:
             try:

@@ -1,5 +1,6 @@
 """A drill's results as a JSON document, and that document as Markdown tables."""
 
+import math
 import os
 import statistics
 from collections import defaultdict
@@ -53,13 +54,13 @@ def failures_in(results: Json) -> list[str]:
 def tables_of(results: Json) -> str:
     alone, overlapped, takeovers = (defaultdict[str, list[float]](list) for _ in range(3))
     for wave in results["waves"]:
-        seconds = max(wave["recovery"].values(), default=float("inf"))
+        seconds = max(wave["recovery"].values(), default=math.inf)
         for strike in wave["strikes"]:
             kind = strike["fault"]["kind"]
             is_alone = len(wave["strikes"]) == 1 and wave["undisturbed"]
             (alone if is_alone else overlapped)[kind].append(seconds)
-            if strike["takeover"] is not None:
-                takeovers[kind].append(strike["takeover"])
+            if strike["had_shards"] and kind != "kill-holder":  # that one is back before anybody could take over
+                takeovers[kind].append(math.inf if strike["takeover"] is None else strike["takeover"])
     recovery = [
         (
             name,

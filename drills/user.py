@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from drills import objects
 from readygate.api.values import format_time
@@ -38,16 +39,18 @@ class User:
 
     async def create(self, resource: Resource, *bodies: Json) -> None:
         for body in bodies:
-            await self.insist(lambda body=body: self.kube.create(resource, body))  # type: ignore[misc]
+            await self.insist(partial(self.kube.create, resource, body))
             self.made[resource.kind] += 1
             if resource in (NODES, PODS):
                 self.expected.add(object_key(body))
 
     async def delete(self, resource: Resource, *keys: str) -> None:
         for key in keys:
-            self.expected.discard(key) if resource in (NODES, PODS) else None
+            if resource in (NODES, PODS):
+                self.expected.discard(key)
             self._reporting.discard(key)
-            await self._delete(resource, *key.rpartition("/")[::2])
+            namespace, _, name = key.rpartition("/")
+            await self.insist(partial(self.kube.delete, resource, name, namespace))
 
     async def signal(self, namespace: str, name: str, ready: bool, lasts: float | None = None) -> None:
         spec = {"ready": ready, **({"expiresAt": format_time(time.time() + lasts)} if lasts else {})}
@@ -61,7 +64,7 @@ class User:
     async def send_heartbeats(self) -> None:
         while True:
             for node in sorted(self._reporting):
-                await self.insist(lambda node=node: self._beat(node))  # type: ignore[misc]
+                await self.insist(partial(self._beat, node))
             await asyncio.sleep(HEARTBEAT_SECONDS)
 
     async def toggle_their_taint(self, node: str) -> None:
@@ -77,9 +80,6 @@ class User:
             return {"schedulingGates": [g for g in spec.get("schedulingGates", ()) if g["name"] != objects.THEIR_GATE]}
 
         await self.insist(lambda: self._change_theirs(PODS, namespace, pod, lift))
-
-    async def _delete(self, resource: Resource, namespace: str, name: str) -> None:
-        await self.insist(lambda: self.kube.delete(resource, name, namespace))
 
     async def _beat(self, node: str) -> None:
         if node in self._reporting:
