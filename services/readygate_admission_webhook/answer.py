@@ -16,6 +16,7 @@ class Answer:
     patch: list[Json] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     refusal: str = ""
+    tainted_for: list[str] = field(default_factory=list)  # rules
     code: int = HTTPStatus.FORBIDDEN
 
     def set(self, path: str, value: object) -> None:

@@ -35,6 +35,7 @@ def admit_node(raw: Raw, rules: Iterable[RuleFact], now: float) -> Answer:
             "/spec", {**(raw.get("spec") or {}), "taints": [t.to_json() for t in (*node.taints, *added.values())]}
         )
     if held:
+        answer.tainted_for += held
         record = records.write(records.READINESS, node.record | held)
         answer.update_metadata(raw, "annotations", {names.READINESS_ANNOTATION: record})
     return answer

@@ -18,6 +18,7 @@ from readygate.events import project
 from readygate.events.facts import TenantFact
 from readygate.kube import ApiError, Kube, resources
 from readygate.kube.client import Json
+from readygate.runtime.metrics import TAINT_OPERATIONS
 from readygate_admission_webhook.answer import Answer
 from readygate_admission_webhook.mirror import Mirror
 from readygate_admission_webhook.nodes import admit_node
@@ -73,7 +74,10 @@ class Reviews:
         _require(self._rules)
         node = request["object"]
         node["metadata"].setdefault("name", "")  # with generateName it has none yet
-        return admit_node(node, await self._rules.all(), time.time())
+        answer = admit_node(node, await self._rules.all(), time.time())
+        for rule in () if request.get("dryRun") else answer.tainted_for:
+            TAINT_OPERATIONS.labels(rule, "add").inc()
+        return answer
 
     async def _rule(self, request: Json) -> Answer:
         _require(self._rules)

@@ -32,7 +32,9 @@ RULE_COUNTS = StateGauge(
     "readygate_rule_nodes", "The counts of a rule's status, and the nodes spared.", ["rule", "count"]
 )
 BLOCKED_PODS = StateGauge("readygate_rule_blocked_pods", "Pending pods that a rule's taint alone blocks.", ["rule"])
-RULE_INFO = StateGauge("readygate_rule_info", "Always 1. Enforcing, DryRun, Paused or Invalid.", ["rule", "state"])
+RULE_INFO = StateGauge(
+    "readygate_rule_info", "Always 1. Enforcing, DryRun, Paused, Deleting or Invalid.", ["rule", "state"]
+)
 
 
 class RuleReports:
@@ -62,11 +64,7 @@ class RuleReports:
             while not fleet.settled:
                 await asyncio.sleep(0.05)
             rule, last = fleet.rules.get(name), self._summaries.get(name)
-            if (
-                rule
-                and not rule.deleting
-                and (fleet.tallies[name].changed or not last or time.time() >= last.changes_at)
-            ):
+            if rule and (fleet.tallies[name].changed or not last or time.time() >= last.changes_at):
                 self._summarize(rule)
                 await asyncio.sleep(0.001)
         self._publish_metrics()

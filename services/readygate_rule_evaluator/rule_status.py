@@ -42,6 +42,10 @@ class Summary:
 
 def summarize(rule: RuleFact, fleet: Fleet, pending: Mapping[PodShape, int], now: float) -> Summary:
     spec, tally = rule.spec, fleet.tallies[rule.name]
+    if rule.deleting:
+        left = sum(record_of(rule, node).taint is not None for node in fleet.nodes.values())
+        message = f"it goes once the taint-writer has let go of {left} more nodes"
+        return Summary(RuleStatus(conditions=(Condition.of("Ready", False, "Deleting", message),)))
     if spec is None:
         return Summary(RuleStatus(conditions=(Condition.of("Ready", False, "Invalid", rule.error),)))
     rivals = overlapping(rule, fleet.rules.values())

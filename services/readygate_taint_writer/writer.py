@@ -11,7 +11,7 @@ from readygate.bus import Table
 from readygate.events.verdicts import NodeVerdict
 from readygate.kube import ApiError, Kube
 from readygate.kube.resources import NODES
-from readygate.runtime.metrics import WRITES
+from readygate.runtime.metrics import TAINT_OPERATIONS, WRITES
 from readygate.runtime.recorder import EventRecorder
 from readygate.runtime.shards import Shard, shard_of
 from readygate.runtime.waker import Waker
@@ -24,7 +24,6 @@ log = structlog.get_logger()
 SHARDS = 6
 ATTEMPTS = 5
 
-OPERATIONS = Counter("node_readiness_taint_operations", "Taints added and lifted.", ["rule", "operation"])
 FAILURES = Counter("node_readiness_failures", "Writes to a node that failed.", ["rule", "reason"])
 BOOTSTRAPS = Counter("node_readiness_bootstrap_completed", "Nodes that finished their bootstrap.", ["rule"])
 REACTION = Histogram(
@@ -37,7 +36,7 @@ _OPERATION_OF = {"TaintAdded": "add", "TaintRemoved": "remove"}
 
 
 def forget_rule(rule: str) -> None:
-    for metric in (OPERATIONS, FAILURES, BOOTSTRAPS, REACTION):
+    for metric in (TAINT_OPERATIONS, FAILURES, BOOTSTRAPS, REACTION):
         metric.remove_by_labels({"rule": rule})
 
 
@@ -127,7 +126,7 @@ class Writer:
                 continue
             self._events.record(NODES, verdict, change.action, change.message)
             if operation := _OPERATION_OF.get(change.action):
-                OPERATIONS.labels(change.rule, operation).inc()
+                TAINT_OPERATIONS.labels(change.rule, operation).inc()
                 if change.caused_at:
                     REACTION.labels(change.rule, operation).observe(max(time.time() - change.caused_at, 0))
 

@@ -40,6 +40,7 @@ def test_a_continuous_rule_holds_releases_and_holds_again(cluster):
 
     writer, evaluator = cluster.metrics("taint-writer"), cluster.metrics("rule-evaluator")
     assert writer.value("node_readiness_taint_operations_total", rule="driver", operation="remove") == 1
+    assert cluster.metrics("admission-webhook").value("node_readiness_taint_operations_total", rule="driver") >= 1
     assert writer.value("readygate_taint_reaction_seconds_count", rule="driver") == 2
     assert evaluator.value("node_readiness_rule_nodes", rule="driver", state="held") == 1
     assert evaluator.value("node_readiness_rules_total") == evaluator.value("node_readiness_build_info") == 1
@@ -52,6 +53,20 @@ def test_a_continuous_rule_holds_releases_and_holds_again(cluster):
     cluster.delete("Node", "gpu-1")
     eventually(lambda: status_of(cluster.refresh(rule))["nodeEvaluations"] == [])
     assert cluster.metrics("rule-evaluator").value("node_readiness_rule_nodes", rule="driver") == 0
+
+
+def test_a_refused_write_shows_in_an_event_and_a_metric_and_is_tried_again(cluster):
+    cluster.add_node("worker", conditions={DRIVER_READY: True})
+    role = cluster.get("ClusterRole", "readygate-taint-writer")
+    only_events = [rule for rule in role["rules"] if "nodes" not in rule["resources"]]
+    try:
+        cluster.patch("ClusterRole", "readygate-taint-writer", {"rules": only_events})
+        cluster.create(objects.rule("refused", ["example.com/Missing"]))
+        eventually(lambda: event_reasons(cluster, "worker") == ["TaintNotWritten"])
+    finally:
+        cluster.patch("ClusterRole", "readygate-taint-writer", {"rules": role["rules"]})
+    assert cluster.metrics("taint-writer").value("node_readiness_failures_total", rule="refused", reason="Forbidden")
+    wait_held(cluster, "refused", {"worker"})
 
 
 def test_a_bootstrap_rule_judges_once_and_lifts_a_taint_that_is_put_back(cluster):

@@ -32,7 +32,7 @@ async def exempt_node(session: Session, name: str, rule_name: str, duration: flo
 
 def _exemption(session: Session, node: NodeFact, rule: RuleFact, until: float) -> tuple[Json, str]:
     record = record_of(rule, node)
-    taint = record.taint or (rule.spec.taint if rule.spec and selects(rule, node) else None)
+    taint = rule.spec.taint if rule.spec and (record.taint or selects(rule, node)) else record.taint
     if taint is None:
         raise ReadygateError(f"rule {rule.name} does not apply to node {node.name}")
     others = [

@@ -19,3 +19,15 @@ rules:
 - apiGroups: [""]
   resources: [namespaces, nodes]
   verbs: [get, list]
+---
+# For `readygate release node/NAME`. It is apart because patching nodes is a far wider power.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: readygate-break-glass-nodes}
+rules:
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, patch]
+- apiGroups: [readiness.node.x-k8s.io]
+  resources: [nodereadinessrules]
+  verbs: [get]

@@ -49,10 +49,12 @@ class RuleRecord(Model):
     since: PreciseTime | None = None
     passed: bool = False
     boot_id: str = Field("", alias="bootID")
-    rebooted_at: PreciseTime | None = None
+    rebooted_at: PreciseTime | None = None  # when we noticed the boot that follows
+    rebooted_into: str = ""
     passing_since: PreciseTime | None = None
     failing_since: PreciseTime | None = None
     exempt_until: PreciseTime | None = None
+    future_heartbeats: dict[str, PreciseTime] = {}  # noqa: RUF012
     last_change: Change | None = None
 
 

@@ -57,10 +57,10 @@ def can_assess(spec: RuleSpec, node: NodeFact) -> bool:
     return max_age is None or all(max_age in dict(each.freshness) for each in reported if each)
 
 
-def assess(spec: RuleSpec, node: NodeFact, clock: Clock, rebooted: bool = False) -> Assessment:
+def assess(spec: RuleSpec, node: NodeFact, clock: Clock, rebooted: bool = False, any_age: bool = False) -> Assessment:
+    safeguards = spec.safeguards.but(max_age=None) if any_age and spec.safeguards.max_age else spec.safeguards
     findings = tuple(
-        _find(required, node.conditions.get(required.type), spec.safeguards, clock, rebooted)
-        for required in spec.conditions
+        _find(required, node.conditions.get(required.type), safeguards, clock, rebooted) for required in spec.conditions
     )
     decisive = spec.condition_policy == "anyOf"  # the result of which one is enough to settle the outcome
     if settling := [finding.since for finding in findings if finding.passes is decisive]:

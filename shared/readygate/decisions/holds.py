@@ -64,6 +64,12 @@ def is_bootstrapped(rule: RuleFact, node: NodeFact) -> bool:
     return marked and rule.spec is not None and rule.spec.bootstrap_only
 
 
+def answers_for_taint(rule: RuleFact, spec: RuleSpec, node: NodeFact) -> bool:
+    """The node has the rule's taint, and not merely because another rule holds it with the same one."""
+    owners = {name for name, record in node.record.items() if record.taint and record.taint.slot == spec.taint.slot}
+    return has_taint(spec.taint, node) and (not owners or rule.name in owners)
+
+
 def judge(rule: RuleFact, spec: RuleSpec, node: NodeFact, clock: Clock, may_hold_again: bool = True) -> Judgement:
     """`may_hold_again`: maxHeld has room for this node.
 
@@ -71,9 +77,10 @@ def judge(rule: RuleFact, spec: RuleSpec, node: NodeFact, clock: Clock, may_hold
     """
     safeguards, record = spec.safeguards, record_of(rule, node)
     rebooted = safeguards.rearm_on_reboot and bool(node.boot_id) and record.boot_id not in ("", node.boot_id)
-    assessment = assess(spec, node, clock, rebooted)
     bootstrapped = is_bootstrapped(rule, node) and not rebooted
-    held = has_taint(spec.taint, node) or (record.taint is not None and not bootstrapped)
+    # After a bootstrap the reporter may have exited, so a taint that is put back is judged on its last word.
+    assessment = assess(spec, node, clock, rebooted, any_age=bootstrapped)
+    held = answers_for_taint(rule, spec, node) or (record.taint is not None and not bootstrapped)
     released = not rebooted and (record.passed or (not held and node.created <= rule.created))
     boot_id = (record.boot_id or node.boot_id) if safeguards.rearm_on_reboot else ""
 
@@ -81,40 +88,55 @@ def judge(rule: RuleFact, spec: RuleSpec, node: NodeFact, clock: Clock, may_hold
         hold: bool, reason: str, until: float = math.inf, done: bool = bootstrapped, **notes: object
     ) -> Judgement:
         kept = {"passing_since": None, "failing_since": None, "exempt_until": None, "boot_id": boot_id, **notes}
+        kept["future_heartbeats"] = _future_heartbeats(spec, node) if hold else {}
         changed = {name: value for name, value in kept.items() if getattr(record, name) != value}
         noted = record.but(**changed) if changed else record
         return Judgement(hold, reason, assessment, noted, done, min(until, assessment.changes_at))
 
-    def elapses_at(delay: float, recorded_start: float | None) -> float:
+    def elapses_at(delay: float, recorded_start: float | None, not_before: float) -> float:
         # The record survives restarts; the conditions' own times reveal a flap that we did not see.
-        return max(recorded_start or clock.now, assessment.since) + delay if delay and spec.changes_nodes else 0.0
+        return max(recorded_start or clock.now, not_before) + delay if delay and spec.changes_nodes else 0.0
 
     if record.exempt_until and clock.proven < record.exempt_until:
         return outcome(False, "Exempt", record.exempt_until, exempt_until=record.exempt_until)
     if bootstrapped and not held:
         return outcome(False, "Bootstrapped")
     if assessment.passes:
-        if held and clock.proven < (release_at := elapses_at(safeguards.release_after, record.passing_since)):
+        release_at = elapses_at(safeguards.release_after, record.passing_since, assessment.since)
+        if held and clock.proven < release_at:
             return outcome(True, "Settling", release_at, passing_since=record.passing_since or clock.now)
-        # An untainted node's pass costs a write, so it is noted only where a safeguard will ask for it.
-        is_asked = not spec.bootstrap_only and bool(
-            safeguards.max_age or safeguards.hold_after or safeguards.max_held is not None
-        )
-        passed = held or record.passed or (is_asked and not released)
-        this_boot = boot_id and (node.boot_id or boot_id)
-        return outcome(False, "Ready", done=spec.bootstrap_only, passed=passed, boot_id=this_boot, rebooted_at=None)
+        # Noted even for a rule with no safeguard: the edit that adds one may also be the one that fails every node.
+        passed = held or record.passed or not (released or spec.bootstrap_only)
+        boot = {"boot_id": boot_id and (node.boot_id or boot_id), "rebooted_at": None, "rebooted_into": ""}
+        return outcome(False, "Ready", math.inf, spec.bootstrap_only, passed=passed, **boot)
     if rebooted:
-        return outcome(True, "Rebooted", passed=False, rebooted_at=record.rebooted_at or clock.now)
+        noticed_at = record.rebooted_at if record.rebooted_into == node.boot_id else clock.now
+        return outcome(True, "Rebooted", passed=False, rebooted_at=noticed_at, rebooted_into=node.boot_id)
     if held or not released:
         return outcome(True, "Unready")
     if assessment.passes is None:
         return outcome(False, "Unproven", failing_since=record.failing_since)
     failing_since = (record.failing_since or clock.now) if safeguards.hold_after else None
-    if clock.proven < (hold_at := elapses_at(safeguards.hold_after, record.failing_since)):
+    # Conditions that fail in turns keep the node failing, though each one's own failure is recent.
+    may_take_turns = spec.condition_policy == "allOf" and len(spec.conditions) > 1
+    hold_at = elapses_at(safeguards.hold_after, record.failing_since, 0.0 if may_take_turns else assessment.since)
+    if clock.proven < hold_at:
         return outcome(False, "Failing", hold_at, failing_since=failing_since)
     if not may_hold_again:
         return outcome(False, "Spared", failing_since=failing_since)
-    return outcome(True, "Unready", passed=True)
+    # With somebody else's taint in the way nothing is added, and the timer must not start again and again.
+    is_blocked = taint_in_slot(spec.taint, node) is not None and not has_taint(spec.taint, node)
+    return outcome(True, "Unready", passed=True, failing_since=failing_since if is_blocked else None)
+
+
+def _future_heartbeats(spec: RuleSpec, node: NodeFact) -> dict[str, float]:
+    """Aged heartbeats that were ahead of our clock. A watcher that starts later would take them for fresh ones."""
+    reported = ((each.type, node.conditions.get(each.type)) for each in spec.conditions)
+    return {
+        type_: fact.last_heartbeat
+        for type_, fact in reported
+        if fact and fact.last_heartbeat and fact.last_heartbeat != fact.heard_at
+    }
 
 
 def is_down(node: NodeFact) -> bool:

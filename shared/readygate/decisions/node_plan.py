@@ -13,7 +13,7 @@ from readygate.api.values import format_time
 from readygate.decisions.conditions import Clock, can_assess
 from readygate.decisions.holds import (
     Judgement,
-    has_taint,
+    answers_for_taint,
     is_bootstrapped,
     is_foreign,
     judge,
@@ -118,14 +118,11 @@ class _Draft:
 
     def clear_deleted(self, rule: RuleFact) -> None:
         record, spec = record_of(rule, self.node), rule.spec
-        if spec and spec.safeguards.paused:
-            self.leave(record.taint)
-            taint = record.taint
-        elif spec and not spec.dry_run and selects(rule, self.node) and has_taint(spec.taint, self.node):
-            taint = record.taint or spec.taint  # perhaps one of node-readiness-controller's, not adopted yet
-        else:
-            taint = record.taint
-        if taint:
+        if spec and spec.safeguards.paused and record.taint:
+            self.leave(spec.taint)
+        # A taint with no record may be one of node-readiness-controller's, not adopted yet.
+        adopts = spec and spec.changes_nodes and selects(rule, self.node) and answers_for_taint(rule, spec, self.node)
+        if (record.taint or adopts) and (taint := spec.taint if spec else record.taint):
             evidence = evidence_for(rule, self.node, "")
             self._let_go(record, _Ending(rule.name, taint, "RuleDeleted", "the rule was deleted", evidence))
 
@@ -135,7 +132,7 @@ class _Draft:
             self.leave(record.taint)
         elif record.taint:
             message, evidence = "the rule no longer selects the node", evidence_for(rule, self.node, "")
-            ending = _Ending(rule.name, record.taint, "RuleNotApplicable", message, evidence)
+            ending = _Ending(rule.name, rule.spec.taint, "RuleNotApplicable", message, evidence)
             self._let_go(record.but(passed=False, passing_since=None), ending)
             self._changes.append(
                 TaintChange(rule=rule.name, action=ending.reason, message=f"Rule {rule.name}: {message}")
@@ -153,13 +150,11 @@ class _Draft:
         self._mark_bootstrap(rule, judgement)
         if judgement.hold:
             self._hold(rule, spec, judgement)
-        elif record.taint or has_taint(spec.taint, self.node):
+        elif record.taint or answers_for_taint(rule, spec, self.node):
             assessment = judgement.assessment
             message = str(assessment) if assessment.passes else "the node is exempt or has bootstrapped"
             evidence = evidence_for(rule, self.node, message)
-            ending = _Ending(
-                rule.name, record.taint or spec.taint, judgement.reason, message, evidence, assessment.since
-            )
+            ending = _Ending(rule.name, spec.taint, judgement.reason, message, evidence, assessment.since)
             self._let_go(record, ending)
 
     def _hold(self, rule: RuleFact, spec: RuleSpec, judgement: Judgement) -> None:

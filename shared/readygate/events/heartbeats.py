@@ -51,7 +51,8 @@ def observe(raw: Raw, before: NodeHistory | None, now: float, listed: bool) -> N
         elif listed:
             since = min(time_of(condition, "lastTransitionTime"), now)
             # A heartbeat from the future could have been written at any time, so it proves nothing until it changes.
-            heard = min(stated, now) if stated <= now + CLOCK_SKEW else 0.0
+            was_ahead = any(record.future_heartbeats.get(type_) == stated for record in node.record.values())
+            heard = 0.0 if was_ahead or stated > now + CLOCK_SKEW else min(stated, now)
             reports[type_] = Report(status, max(since, last.since if last else 0.0), (), stated, heard, None)
         elif last and last.status == status:
             reports[type_] = Report(status, last.since, last.left_at, stated, min(stated, now), node.boot_id)
@@ -68,7 +69,8 @@ def with_freshness(
     """The node's fact, and the time at which it will next change if nothing is reported."""
     node, conditions, changes_at = history.node, {}, math.inf
     before_reboot = [entry for entry in node.record.values() if entry.boot_id not in ("", node.boot_id)]
-    noticed_at = max((entry.rebooted_at or math.inf for entry in before_reboot), default=math.inf)
+    noticed = (entry.rebooted_at for entry in before_reboot if entry.rebooted_into == node.boot_id)
+    noticed_at = max(filter(None, noticed), default=math.inf)
     for type_, report in history.reports.items():
         freshness: list[tuple[float, Freshness]] = []
         for max_age in max_ages.get(type_, ()):

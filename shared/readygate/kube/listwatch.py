@@ -20,6 +20,8 @@ log = structlog.get_logger()
 # was alive and drained, so we ask for short ones.
 WATCH_SECONDS = 2
 ON_TIME_WITHIN = 2.0
+# The server also ends a watch on time with events still queued. So a busy one proves itself by reaching a version.
+BUSY_AT_EVENTS = 100
 GAP_THAT_BREAKS = 3 * WATCH_SECONDS
 
 WATCH_ERRORS = Counter("readygate_watch_errors", "Lists and watches that failed.", ["resource", "reason"])
@@ -62,6 +64,7 @@ class ListWatch:
         self._keys: set[str] = set()
         self._version = ""
         self._unbroken_since = 0.0
+        self._checkpoint: tuple[int, float] | None = None  # the server's version, and a time when it was not past it
 
     async def run(self) -> None:
         failures = 0
@@ -89,7 +92,7 @@ class ListWatch:
             listed.update(self._pass_on(raw, listed=True) for raw in page["items"] or ())
         for key in self._keys - listed:
             self._observer.gone(key)
-        self._keys, self._version = listed, version
+        self._keys, self._version, self._checkpoint = listed, version, None
         self._prove(started)
 
     async def _watch(self) -> None:
@@ -104,17 +107,34 @@ class ListWatch:
         started, stopwatch = time.time(), time.monotonic()
         path = self.resource.path(self._namespace)
         async with self._kube.stream("GET", path, params, WATCH_SECONDS + 2 * ON_TIME_WITHIN) as response:
-            unfinished = b""
+            unfinished, events = b"", 0
             async for chunk in response.content.iter_any():
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 for line in filter(None, lines):
                     self._handle(parse_json(line))
+                events += len(lines)
+                self._pass_checkpoint()
                 await asyncio.sleep(0)  # a full buffer never blocks, and would starve the other tasks
         lateness = time.monotonic() - stopwatch - WATCH_SECONDS
         if unfinished or lateness < -0.1:
             raise ApiError(NO_ANSWER, "the watch was closed early", "ClosedEarly")
-        if lateness < ON_TIME_WITHIN:
+        if events >= BUSY_AT_EVENTS and self._version.isdecimal():
+            self._checkpoint = self._checkpoint or await self._take_checkpoint()
+            self._pass_checkpoint()
+        elif lateness < ON_TIME_WITHIN:
+            self._checkpoint = None
             self._prove(started + WATCH_SECONDS)
+
+    async def _take_checkpoint(self) -> tuple[int, float]:
+        """A list of one name in one namespace costs the server a single look-up, and tells its current version."""
+        asked_at, path = time.time(), self.resource.path(self._namespace or "default")
+        page = await self._kube.request("GET", path, params={"fieldSelector": "metadata.name=readygate-checkpoint"})
+        return int(page["metadata"]["resourceVersion"]), asked_at
+
+    def _pass_checkpoint(self) -> None:
+        if self._checkpoint and int(self._version) >= self._checkpoint[0]:
+            (_, reached_at), self._checkpoint = self._checkpoint, None
+            self._prove(reached_at)
 
     def _handle(self, event: Json) -> None:
         raw = event["object"]

@@ -8,6 +8,7 @@ from prometheus_client.registry import Collector
 
 Labels = tuple[str, ...]
 
+TAINT_OPERATIONS = Counter("node_readiness_taint_operations", "Taints added and lifted.", ["rule", "operation"])
 WRITES = Counter("readygate_writes", "Writes of a decision: written, conflict, gone or failed.", ["resource", "result"])
 
 

@@ -157,3 +157,30 @@ def test_max_held_is_never_passed_and_never_left_unused(seed):
         held = bench.settle().held("capped")
         assert held <= failing and len(held) == min(len(failing), 3)
     assert not any("bootstrap" in key for node in bench.nodes.values() for key in annotations_of(node))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_after_overlaps_edits_and_foreign_taints_the_writes_come_to_an_end(seed):
+    dice, bench = random.Random(seed), Bench()
+    taint = {"key": rule_taint("shared"), "effect": "NoSchedule"}
+    node = bench.add_node("n", {"pool": "a"})
+    for name in "xyz":
+        bench.add_rule(
+            name, **random_rule(dice, with_delays=True), taint=taint | {"value": dice.choice(("", "x", "y"))}
+        )
+    for _ in range(4):
+        for _ in range(6):
+            spec, roll = bench.rules[dice.choice("xyz")]["spec"], dice.random()
+            if roll < 0.1:
+                spec["dryRun"] = not spec.get("dryRun")
+            elif roll < 0.2:
+                spec["safeguards"] |= {"paused": dice.random() < 0.5, "maxHeld": dice.randrange(2)}
+            elif roll < 0.4:
+                node["spec"]["taints"] = dice.choice(([], [taint], [taint | {"value": "theirs"}]))
+            else:
+                bench.report("n", dice.random() < 0.6, dice.choice(KINDS))
+            bench.wait(1)
+        bench.wait(12)  # longer than maxAge and a delay together
+        writes = len(bench.writes)
+        bench.wait(8)
+        assert bench.writes[writes:] == []

@@ -104,6 +104,76 @@ def test_going_between_false_and_unknown_does_not_put_off_hold_after():
     assert bench.held("r")
 
 
+def test_conditions_that_fail_in_turns_do_not_put_off_hold_after():
+    bench = Bench()
+    bench.add_node("n")
+    bench.add_rule("r", ["A", "B"], safeguards={"holdAfter": "5s"})
+    for failing, healed in ("AB", "BA", "AB"):
+        bench.report("n", False, failing)
+        bench.report("n", True, healed)
+        bench.settle().wait(2)
+    assert bench.held("r")
+
+
+def test_the_edit_that_adds_max_held_already_spares_nodes_that_are_newer_than_the_rule():
+    bench = Bench()
+    bench.add_rule("r")
+    bench.wait(1)
+    for index in range(5):
+        bench.add_node(f"n{index}")
+        bench.report(f"n{index}", True)
+    bench.settle().rules["r"]["spec"] |= objects.rule("r", ["example.com/New"], safeguards={"maxHeld": 2})["spec"]
+    assert len(bench.settle().held("r")) == 2
+
+
+def test_a_restart_does_not_revive_the_last_heartbeat_of_a_reporter_whose_clock_ran_ahead():
+    bench = running(safeguards={"maxAge": "10s"})
+    bench.report("n", True, heartbeat=5)
+    bench.settle().wait(11)
+    bench.restart()
+    assert bench.settle().held("r")
+    bench.report("n", True, heartbeat=5)
+    assert not bench.settle().held("r")
+
+
+def test_a_report_from_between_two_reboots_does_not_count_after_a_restart():
+    bench = running(conditions=[DRIVER_READY], safeguards={"rearmOnReboot": True, "releaseAfter": "5s"})
+    for boot in ("first", "second", "third"):
+        bench.report("n", True)
+        bench.wait(1)
+        bench.nodes["n"]["status"]["nodeInfo"] = {"bootID": boot}
+        bench.wait(1)
+    bench.restart()
+    bench.wait(10)
+    assert bench.held("r")
+
+
+def test_a_taint_put_back_is_lifted_though_the_bootstraps_reporter_has_exited():
+    bench = running(mode="bootstrap-only", safeguards={"maxAge": "2s"})
+    bench.wait(5)
+    bench.nodes["n"]["spec"]["taints"] = [{"key": objects.rule_taint("r"), "effect": "NoSchedule"}]
+    assert not bench.settle().held("r")
+
+
+def test_an_adopted_taint_to_which_somebody_gives_a_value_is_theirs():
+    taint = {"key": objects.rule_taint("r"), "effect": "NoSchedule"}
+    bench = running(taint=taint | {"value": "ours"})
+    bench.report("n", False)
+    bench.nodes["n"]["spec"]["taints"] = [taint]
+    bench.settle().nodes["n"]["spec"]["taints"] = [taint | {"value": "theirs"}]
+    bench.report("n", True)
+    assert bench.settle().held("r")
+
+
+def test_a_finished_bootstrap_does_not_keep_another_rules_taint():
+    bench = running(mode="bootstrap-only")
+    bench.report("n", False)
+    bench.add_rule("other", ["B"], taint=bench.rules["r"]["spec"]["taint"])
+    assert bench.settle().held("r")
+    bench.report("n", True, "B")
+    assert not bench.settle().held("r")
+
+
 def test_a_report_made_during_our_outage_counts_after_a_reboot():
     bench = running(safeguards={"rearmOnReboot": True, "maxHeld": 0})
     for boot in ("first", "second"):
