@@ -14,7 +14,7 @@ _PART_NAMES = {"health": "the services' health", "bound-pods": "the pods on the 
 
 def explanation_lines(explanation: Explanation, now: float) -> Iterator[Text]:
     about, state = explanation.about, explanation.state
-    age = f", and has waited {brief(now - explanation.since)}" if explanation.since else ""
+    age = f", waiting for {brief(now - explanation.since)}" if explanation.since else ""
     yield line(f"{about.kind} {about.key} is ", styled(state, "bold green" if state in _WELL else "bold yellow"), age)
     yield from _cause_lines(explanation.causes, explanation.root, 1)
     if unseen := list(unseen_lines(explanation.unseen)):

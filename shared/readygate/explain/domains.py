@@ -39,7 +39,8 @@ def find_room(inquiry: Inquiry, cluster: Cluster, group: GroupFact, ask: Ask) ->
         where = f"in one {' and '.join(ask.keys)}" if ask.keys else "at once"
         reason, message = "NoDomainFits", f"group {group.name} needs {counted(ask.need, 'member')} {where}"
     causes = (*_provisioning(group.status or GroupStatus()), _nearest(inquiry, cluster, ask, packing, unfit))
-    return Cause(reason, message, about, causes, (_what_to_add(packing),))
+    has_other_remedy = any(each.about for each in causes[-1].causes)
+    return Cause(reason, message, about, causes, (_what_to_add(packing, "Or make" if has_other_remedy else "Make"),))
 
 
 def _nearest(inquiry: Inquiry, cluster: Cluster, ask: Ask, packing: Packing, unfit: set[str]) -> Cause:
@@ -71,7 +72,7 @@ def _provisioning(status: GroupStatus) -> tuple[Cause, ...]:
     return (Cause("Provisioning", f"the autoscaler was asked for room for {asked.members}; {asked.state}{said}"),)
 
 
-def _what_to_add(packing: Packing) -> Advice:
+def _what_to_add(packing: Packing, make: str) -> Advice:
     lacking = packing.shortfall
     if lacking is None or lacking.domain is None:
         return Advice("Add nodes with the group's topology labels, or correct its topology key")
@@ -79,5 +80,5 @@ def _what_to_add(packing: Packing) -> Advice:
     like = " and ".join(f"{counted(each.count, 'node')} like {each.like}" for each in lacking.nodes[:3])
     details = "; ".join(filter(None, (amounts, like and f"about {like}")))
     return Advice(
-        f"Make room there for {counted(lacking.members, 'more member')}" + (f" ({details})" if details else "")
+        f"{make} room there for {counted(lacking.members, 'more member')}" + (f" ({details})" if details else "")
     )

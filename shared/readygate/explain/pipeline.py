@@ -25,6 +25,10 @@ def stall(inquiry: Inquiry, services: tuple[str, ...], *ways_around: Advice) -> 
     if not faults:
         return ()
     is_starved = all(fault.reason == "ServiceStalled" for fault in faults)
-    text = "Check NATS and the API server, which feed the services" if is_starved else "Bring the services back"
+    text = (
+        "Check NATS and the API server, which feed the services"
+        if is_starved
+        else "Bring the services back; this shows when they are"
+    )
     advice = (advise(text, "readygate", "status"), *ways_around)
     return (Cause("ReadygateStalled", "Readygate is stalled, and holds stay as they are", None, faults, advice),)
