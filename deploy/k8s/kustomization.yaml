@@ -20,7 +20,6 @@ resources:
 - rbac/rule-evaluator.yaml
 - rbac/taint-writer.yaml
 - rbac/viewer.yaml
-- rbac/viewer.yaml
 - admission/policies.yaml
 - admission/webhooks.yaml
 - nats/server.yaml
