@@ -226,7 +226,7 @@ def test_gates_limits_and_the_scheduler_are_told_apart(cluster):
 
     status = cluster.readygate("status", "-o", "json")
     held = dict.fromkeys(
-        ("SignalMissing", "ObjectMissing", "Orphaned", "Expired", "NamespaceNotManaged", "NeverFits"), 1
+        ("SignalMissing", "ObjectNotReady", "Orphaned", "Expired", "NamespaceNotManaged", "NeverFits"), 1
     )
     assert json.loads(status.stdout)["pods"]["reasons"] == held | {"QuotaExceeded": 2, "Queued": 1}
     text = cluster.readygate("status").stdout

@@ -25,6 +25,13 @@ from readygate_cli.why.progress import job_of, progress_of
 AT_ONCE = 16
 LIST_FROM = 20  # this many objects of one kind and namespace are cheaper to list than to get
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_PLAIN_KINDS: dict[str, tuple[Resource, Callable[[Json], object]]] = {
+    "images": (resources.NODES, project.project_images),
+    "namespaces": (resources.NAMESPACES, project.project_namespace),
+    "rules": (resources.RULES, project.project_rule),
+    "signals": (resources.SIGNALS, project.project_signal),
+    "groups": (resources.GROUPS, project.project_group),
+}
 _EVENT_KINDS = {"pod": "Pod", "job": "Job"}
 
 
@@ -114,16 +121,9 @@ class Reader:
                 await self._load("rules")
                 max_ages = max_ages_of(self._facts["rules"].values())
                 await self._keep(whole, resources.NODES, scope, lambda raw: snapshot_node(raw, max_ages, time.time()))
-            case "images":
-                await self._keep(whole, resources.NODES, scope, project.project_images)
-            case "namespaces":
-                await self._keep(whole, resources.NAMESPACES, scope, project.project_namespace)
-            case "rules":
-                await self._keep(whole, resources.RULES, scope, project.project_rule)
-            case "signals":
-                await self._keep(whole, resources.SIGNALS, scope, project.project_signal)
-            case "groups":
-                await self._keep(whole, resources.GROUPS, scope, project.project_group)
+            case _ if whole in _PLAIN_KINDS:
+                resource, to_fact = _PLAIN_KINDS[whole]
+                await self._keep(whole, resource, scope, to_fact)
             case "policies":
                 await self._keep(whole, resources.POLICIES, scope, self._policy)
             case "tenants":
