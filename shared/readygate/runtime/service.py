@@ -96,12 +96,16 @@ class Service(Generic[S]):
     start: Callable[[Context[S]], None]  # spawns the service's tasks
 
 
+def tune_collector() -> None:
+    """Facts are many, long-lived and free of cycles: at the default threshold the collector walks them too often."""
+    gc.set_threshold(20_000, 20, 100)
+
+
 def run_service(service: Service[S], arguments: Sequence[str]) -> None:
     settings = read_settings(service.settings, f"readygate run {service.name}", arguments)
     configure_logs(service.name, settings.log_level)
     BUILD_INFO.labels(service.name, __version__).set(1)
-    # Facts are many, long-lived and free of cycles: at the default threshold the collector walks them over and over.
-    gc.set_threshold(20_000, 20, 100)
+    tune_collector()
     try:
         uvloop.run(until_signalled(_run(service, settings)))
     except ExceptionGroup as errors:
