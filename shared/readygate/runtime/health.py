@@ -1,0 +1,65 @@
+"""The services' health, as their Leases show it."""
+
+import math
+import time
+from collections.abc import Sequence
+
+from readygate.events.project import Raw, annotations_of, time_of
+from readygate.events.watermark import MAX_AGE
+from readygate.explain.words import brief, counted
+from readygate.explain.world import ServiceHealth
+from readygate.kube import Kube
+from readygate.kube.resources import LEASES
+from readygate.runtime.shards import SERVICE_LABEL, SHARD_LABEL, STOP_AFTER, WATERMARK_AGE_ANNOTATION
+from readygate.services import (
+    CONDITION_WATCHER,
+    GATE_RELEASER,
+    GROUP_PLANNER,
+    RULE_EVALUATOR,
+    TAINT_WRITER,
+)
+
+WITH_LEASES = (CONDITION_WATCHER, RULE_EVALUATOR, TAINT_WRITER, GROUP_PLANNER, GATE_RELEASER)
+_NEVER = 365 * 86400.0  # an input that was never complete is as old as the epoch
+
+
+async def read_lease_health(kube: Kube, namespace: str) -> dict[str, ServiceHealth]:
+    leases = await kube.list(LEASES, namespace, labels=SERVICE_LABEL)
+    now = time.time()
+    return {
+        name: health_of([each for each in leases if each["metadata"]["labels"][SERVICE_LABEL] == name], namespace, now)
+        for name in WITH_LEASES
+    }
+
+
+def health_of(leases: Sequence[Raw], namespace: str, now: float) -> ServiceHealth:
+    """From one service's Leases: one for each replica, and one for each shard."""
+    shards = [lease for lease in leases if SHARD_LABEL in lease["metadata"]["labels"]]
+    replicas = [lease for lease in leases if SHARD_LABEL not in lease["metadata"]["labels"]]
+    alive = {lease["spec"].get("holderIdentity"): lease for lease in replicas if now - _renewed(lease) < STOP_AFTER}
+    if not alive:
+        if not leases:
+            return ServiceHealth("Down", f"has never run in namespace {namespace}", 0)
+        seen = f"; one was last seen {brief(now - max(map(_renewed, replicas)))} ago" if replicas else ""
+        return ServiceHealth("Down", f"has no running replica{seen}", 0)
+    holders = [lease["spec"].get("holderIdentity") for lease in shards]
+    age = max(_watermark_age(alive[name]) for name in alive.keys() & holders or alive)
+    if age > MAX_AGE:
+        words = "has had no complete input yet" if age > _NEVER else f"runs, but its inputs are {brief(age)} old"
+        return ServiceHealth("Stalled", words, len(alive), age if age <= _NEVER else None)
+    if free := sum(holder not in alive for holder in holders):
+        return ServiceHealth(
+            "Degraded", f"has no holder for {free} of its {counted(len(shards), 'shard')}", len(alive), age
+        )
+    return ServiceHealth("Healthy", "", len(alive), age)
+
+
+def _renewed(lease: Raw) -> float:
+    return time_of(lease["spec"], "renewTime")
+
+
+def _watermark_age(lease: Raw) -> float:
+    try:
+        return float(annotations_of(lease).get(WATERMARK_AGE_ANNOTATION, "").removesuffix("s"))
+    except ValueError:
+        return math.inf
