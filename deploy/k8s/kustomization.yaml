@@ -42,7 +42,7 @@ patches:
 - path: patches/every-service.yaml
   target: {kind: Deployment}
 - path: patches/on-the-network.yaml
-  target: {kind: Deployment, labelSelector: app.kubernetes.io/component!=dashboard}
+  target: {kind: Deployment}
 - path: patches/on-the-bus.yaml
   target: {kind: Deployment, labelSelector: app.kubernetes.io/component!=admission-webhook}
 labels:  # an upgrade deletes what has this label and is no longer in the tree

@@ -14,7 +14,7 @@ from rich.console import Console
 
 from readygate.errors import ReadygateError
 from readygate.kube import Kube, connect
-from readygate.services import ADMISSION_WEBHOOK, SERVICES
+from readygate.services import ADMISSION_WEBHOOK, DASHBOARD, SERVICES
 from readygate_cli.sandbox import probes
 from readygate_cli.sandbox.bus import NATS_SERVER, Bus
 from readygate_cli.sandbox.control_plane import (
@@ -77,6 +77,11 @@ class Sandbox:
         self._ready = True
         self._write_state()
 
+    @property
+    def dashboard_url(self) -> str | None:
+        ports = (child.launch.port for child in self.supervisor.children if child.launch.name == DASHBOARD)
+        return next((f"http://{LOOPBACK}:{port}/" for port in ports), None)
+
     def note_restart(self, child: Child, status: int) -> None:
         if not self._ready:
             return
@@ -116,6 +121,8 @@ class Sandbox:
         for replica in range(replicas):
             port = self.workspace.reserve_port()
             own = {"READYGATE_PORT": str(port), "READYGATE_IDENTITY": f"{service}-{replica}"}
+            if service == DASHBOARD:  # the page's listener serves health and metrics too, so one port does for all
+                own |= {"READYGATE_PAGE_PORT": str(port), "READYGATE_PORT": "0"}
             launches.append(Launch(service, command, port, replica, shared | own))
         return launches
 

@@ -48,5 +48,7 @@ async def stay_up(sandbox: Sandbox, console: Console) -> None:
     if shutil.which("kubectl") != str(sandbox.kubectl):
         console.print(f'  export PATH={shlex.quote(str(sandbox.kubectl.parent))}:"$PATH"')
     console.print("  kubectl get nodes,nodereadinessrules,gatepolicies,tenants\n")
+    if sandbox.dashboard_url:
+        console.print(f"The dashboard is at {sandbox.dashboard_url}")
     console.print(f"Logs are in {sandbox.workspace.logs}. Ctrl-C stops it.")
     await asyncio.Event().wait()

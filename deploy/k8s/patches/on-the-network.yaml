@@ -1,4 +1,4 @@
-# Every service but the dashboard serves its health and metrics to the pod network.
+# Every service serves its health and metrics to the pod network.
 - op: add
   path: /spec/template/spec/containers/0/env/-
   value: {name: READYGATE_HOST, value: 0.0.0.0}

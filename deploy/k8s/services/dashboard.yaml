@@ -1,4 +1,4 @@
-# It has no login, so it listens on its pod's loopback address: only a port-forward reaches it. See also ../patches.
+# It has no login, so its page listens on its pod's loopback address: only a port-forward reaches it. See also ../patches.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -22,16 +22,7 @@ spec:
         - name: READYGATE_NATS_PASSWORD
           valueFrom:
             secretKeyRef: {name: readygate-nats-passwords, key: NATS_PASSWORD_DASHBOARD}
-        readinessProbe:
-          exec:
-            command: [python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8080/readyz')"]
-          periodSeconds: 15
-          timeoutSeconds: 10
-        livenessProbe:
-          exec:
-            command: [python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8080/healthz')"]
-          periodSeconds: 30
-          timeoutSeconds: 10
+        ports: []
         resources:
           requests: {cpu: 50m, memory: 256Mi}
           limits: {memory: 2Gi}

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from readygate.events import facts, verdicts
 from readygate.events.audit import AuditRecord
-from readygate.services import CONDITION_WATCHER, GATE_RELEASER, GROUP_PLANNER, RULE_EVALUATOR, TAINT_WRITER
+from readygate.services import CONDITION_WATCHER, DASHBOARD, GATE_RELEASER, GROUP_PLANNER, RULE_EVALUATOR, TAINT_WRITER
 
 E = TypeVar("E")
 VERSION = "v1"
@@ -41,22 +41,22 @@ class Topic(Generic[E]):
         return self.form.validate_json(payload)
 
 
-NODES = Topic("nodes", facts.NodeFact, (RULE_EVALUATOR, GROUP_PLANNER))
-IMAGES = Topic("images", facts.ImagesFact, (RULE_EVALUATOR,))
-PODS = Topic("pods", facts.PodFact, (RULE_EVALUATOR, GROUP_PLANNER, GATE_RELEASER))
-NAMESPACES = Topic("namespaces", facts.NamespaceFact, (GROUP_PLANNER, GATE_RELEASER))
-RULES = Topic("rules", facts.RuleFact, (RULE_EVALUATOR, TAINT_WRITER, GROUP_PLANNER))
-POLICIES = Topic("policies", facts.PolicyFact, (RULE_EVALUATOR, GROUP_PLANNER, GATE_RELEASER))
-SIGNALS = Topic("signals", facts.SignalFact, (RULE_EVALUATOR,))
-TENANTS = Topic("tenants", facts.TenantFact, (GROUP_PLANNER, GATE_RELEASER))
-GROUPS = Topic("groups", facts.GroupFact, (GROUP_PLANNER,))
-CLAIMS = Topic("claims", facts.ClaimFact, (GROUP_PLANNER,))
-VOLUMES = Topic("volumes", facts.VolumeFact, (GROUP_PLANNER,))
-OBJECTS = Topic("objects", facts.ObjectFact, (RULE_EVALUATOR,))
-KINDS = Topic("kinds", facts.KindFact, (RULE_EVALUATOR,))
+NODES = Topic("nodes", facts.NodeFact, (RULE_EVALUATOR, GROUP_PLANNER, DASHBOARD))
+IMAGES = Topic("images", facts.ImagesFact, (RULE_EVALUATOR, DASHBOARD))
+PODS = Topic("pods", facts.PodFact, (RULE_EVALUATOR, GROUP_PLANNER, GATE_RELEASER, DASHBOARD))
+NAMESPACES = Topic("namespaces", facts.NamespaceFact, (GROUP_PLANNER, GATE_RELEASER, DASHBOARD))
+RULES = Topic("rules", facts.RuleFact, (RULE_EVALUATOR, TAINT_WRITER, GROUP_PLANNER, DASHBOARD))
+POLICIES = Topic("policies", facts.PolicyFact, (RULE_EVALUATOR, GROUP_PLANNER, GATE_RELEASER, DASHBOARD))
+SIGNALS = Topic("signals", facts.SignalFact, (RULE_EVALUATOR, DASHBOARD))
+TENANTS = Topic("tenants", facts.TenantFact, (GROUP_PLANNER, GATE_RELEASER, DASHBOARD))
+GROUPS = Topic("groups", facts.GroupFact, (GROUP_PLANNER, DASHBOARD))
+CLAIMS = Topic("claims", facts.ClaimFact, (GROUP_PLANNER, DASHBOARD))
+VOLUMES = Topic("volumes", facts.VolumeFact, (GROUP_PLANNER, DASHBOARD))
+OBJECTS = Topic("objects", facts.ObjectFact, (RULE_EVALUATOR, DASHBOARD))
+KINDS = Topic("kinds", facts.KindFact, (RULE_EVALUATOR, DASHBOARD))
 NODE_VERDICTS = Topic("node-verdicts", verdicts.NodeVerdict, (TAINT_WRITER,), RULE_EVALUATOR)
-POD_VERDICTS = Topic("pod-verdicts", verdicts.PodVerdict, (GROUP_PLANNER, GATE_RELEASER), RULE_EVALUATOR)
+POD_VERDICTS = Topic("pod-verdicts", verdicts.PodVerdict, (GROUP_PLANNER, GATE_RELEASER, DASHBOARD), RULE_EVALUATOR)
 PLACEMENTS = Topic("placements", verdicts.Placement, (GATE_RELEASER,), GROUP_PLANNER)
-AUDIT = Topic("audit", AuditRecord, (AUDITOR,))  # a log; all the others hold state
+AUDIT = Topic("audit", AuditRecord, (AUDITOR, DASHBOARD))  # a log; all the others hold state
 
 TOPICS: tuple[Topic[Any], ...] = tuple(value for value in list(globals().values()) if isinstance(value, Topic))

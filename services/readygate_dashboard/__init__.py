@@ -1,0 +1,1 @@
+"""A read-only, live web page of what is held, and why."""

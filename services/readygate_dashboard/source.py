@@ -1,0 +1,92 @@
+"""Follows the bus, and takes snapshots of it."""
+
+import asyncio
+import time
+from collections import Counter
+from typing import Any
+
+from readygate.bus import Table
+from readygate.bus.audit_reader import read_audit
+from readygate.bus.connection import BUS_ERRORS
+from readygate.errors import ReadygateError
+from readygate.events import topics
+from readygate.events.audit import AuditRecord
+from readygate.events.facts import PodFact
+from readygate.explain import World
+from readygate.explain.world import ServiceHealth
+from readygate.runtime.health import read_lease_health
+from readygate.runtime.service import Context
+from readygate.services import DASHBOARD
+from readygate_dashboard.view import MOST_ROWS, RATE_WINDOW, Snapshot
+
+PATIENCE = 1.5  # for the Leases and the audit stream: the page matters most when they do not answer
+
+
+class RecentReleases:
+    """Counted as they happen: a pod that finishes leaves the facts, and would be missed in a count of those."""
+
+    def __init__(self) -> None:
+        self._by_second: dict[int, Counter[str]] = {}
+
+    def note(self, before: PodFact | None, after: PodFact | None, now: float) -> None:
+        if after is None or after.released_at is None or (before and before.released_at == after.released_at):
+            return
+        second = int(after.released_at)
+        if abs(now - second) < RATE_WINDOW:
+            if second not in self._by_second:
+                self._by_second = self._recent(now) | {second: Counter()}
+            self._by_second[second][after.namespace] += 1
+
+    def by_namespace(self, now: float) -> Counter[str]:
+        return sum(self._recent(now).values(), Counter())
+
+    def _recent(self, now: float) -> dict[int, Counter[str]]:
+        return {second: counts for second, counts in self._by_second.items() if now - second < RATE_WINDOW}
+
+
+class Source:
+    def __init__(self, context: Context[Any]) -> None:
+        self._context = context
+        followed = (topic for topic in topics.TOPICS if DASHBOARD in topic.readers and topic is not topics.AUDIT)
+        self._tables: dict[str, Table[Any]] = {topic.name: context.follow(topic) for topic in followed}
+        self._complete_at = dict.fromkeys(self._tables, 0.0)
+        self._releases = RecentReleases()
+        self._tables[topics.PODS.name].on_change.append(
+            lambda _key, before, after: self._releases.note(before, after, time.time())
+        )
+        for table in self._tables.values():
+            table.on_watermark.append(self._note_watermarks)
+
+    async def snapshot(self) -> Snapshot:
+        (health, unseen), (audit, audit_problem) = await asyncio.gather(self._health(), self._audit())
+        copies: dict[str, Any] = {name.replace("-", "_"): dict(table.items) for name, table in self._tables.items()}
+        now = time.time()
+        return Snapshot(
+            now=now,
+            world=World(**copies, health=health, unseen=unseen, gate_prefixes=self._context.settings.gate_prefixes),
+            complete_at=dict(self._complete_at),
+            releases=self._releases.by_namespace(now),
+            audit=audit,
+            audit_problem=audit_problem,
+        )
+
+    def _note_watermarks(self) -> None:
+        """A table forgets its watermark when the bus breaks, and the page must still tell how old its data is."""
+        for name, table in self._tables.items():
+            self._complete_at[name] = table.complete_at or self._complete_at[name]
+
+    async def _health(self) -> tuple[dict[str, ServiceHealth], dict[str, str]]:
+        try:
+            async with asyncio.timeout(PATIENCE):
+                return await read_lease_health(self._context.kube, self._context.settings.namespace), {}
+        except (ReadygateError, TimeoutError) as error:
+            return {}, {"health": f"The services' Leases cannot be read: {str(error) or 'no answer'}"}
+
+    async def _audit(self) -> tuple[list[AuditRecord], str]:
+        if not self._context.bus.connected:
+            return [], "The audit stream cannot be read: NATS is not connected"
+        try:
+            async with asyncio.timeout(PATIENCE):
+                return await read_audit(await self._context.bus.connect(), last=MOST_ROWS), ""
+        except (ReadygateError, *BUS_ERRORS) as error:
+            return [], f"The audit stream cannot be read: {str(error) or 'no answer'}"

@@ -1,0 +1,116 @@
+"""The dashboard's page, served on facts that are built here, with no cluster behind it."""
+
+import asyncio
+import socket
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+
+from aiohttp import web
+
+from readygate.api.records import change
+from readygate.events import project
+from readygate.events.audit import AuditRecord
+from readygate.explain import World
+from readygate.explain.world import ServiceHealth
+from readygate.runtime.health import WITH_LEASES
+from readygate.runtime.http import serve
+from readygate_dashboard.guard import guard
+from readygate_dashboard.page import Page
+from readygate_dashboard.view import Snapshot
+from tests.harness import objects
+from tests.harness.objects import DRIVER_READY, GPU, RACK
+
+HEALTHY = dict.fromkeys(WITH_LEASES, ServiceHealth("Healthy", "", 1, 1.0))
+BY_SIGNAL, BY_TENANT = ["readygate.dev/dataset", "readygate.dev/tenant"], ["readygate.dev/tenant"]
+
+
+def stored(manifest, age=86400, **fields):
+    metadata = manifest["metadata"]
+    metadata |= {"uid": f"uid-{metadata['name']}", "generation": 1, "creationTimestamp": objects.timestamp(-age)}
+    return manifest | fields
+
+
+def gpu_node(name, rack, held=False, ready=True, **spec):
+    taints = [{"key": objects.rule_taint("gpu-driver"), "effect": "NoSchedule"}] * held
+    labels, conditions = {RACK: rack, "pool": "gpu"}, {DRIVER_READY: not held, "Ready": ready}
+    node = objects.node(name, labels, gpus=8, conditions=conditions, simulated=False, taints=taints, **spec)
+    return project.project_node(stored(node, 720))
+
+
+def pod(name, age=0, **options):
+    return project.project_pod(stored(objects.pod(name, "research", **options), age))
+
+
+def busy_world(racks=3, per_rack=4, waiting=20, owner="data-platform"):
+    """Of every 97 nodes the second is held, the seventh not ready and the twelfth cordoned. Two in three run a pod."""
+    nodes = [
+        gpu_node(f"gpu-{n}", f"rack-{n // per_rack}", n % 97 == 1, n % 97 != 6, unschedulable=n % 97 == 11)
+        for n in range(racks * per_rack)
+    ]
+    pods = [pod(f"run-{n}", gpus=4 + 4 * (n % 2), nodeName=f"gpu-{n}") for n in range(len(nodes)) if n % 3 != 1]
+    quota = sum(dict(each.shape.requests)[GPU] for each in pods)
+    kinds = [pod("wait", 4000 // (1 + n), gpus=1, gates=BY_TENANT if n % 4 else BY_SIGNAL) for n in range(200)]
+    pods += [replace(kinds[n % 200], name=f"wait-{n}", uid=f"wait-{n}") for n in range(waiting)]
+    pods += [pod(f"train-{n}", 30, gpus=8, group="train", gates=["readygate.dev/gang"]) for n in range(4)]
+    candidate = {"domain": {RACK: "rack-0"}, "fits": 3, "message": "1 node is held"}
+    status = {"phase": "Waiting", "reason": "NoDomainFits", "message": "no rack fits 4", "candidates": [candidate]}
+    namespace = objects.manifest(
+        "v1",
+        "Namespace",
+        "research",
+        labels={"readygate.dev/managed": "true", "kubernetes.io/metadata.name": "research"},
+    )
+    return World(
+        nodes={node.name: node for node in nodes},
+        pods={each.key: each for each in pods},
+        namespaces={"research": project.project_namespace(namespace)},
+        rules={"gpu-driver": project.project_rule(stored(objects.rule("gpu-driver")))},
+        policies={"dataset": project.project_policy(stored(objects.policy("dataset", signal="staged", owner=owner)))},
+        tenants={"ml": project.project_tenant(stored(objects.tenant("ml", "research", quota={GPU: quota})))},
+        groups={
+            "research/train": project.project_group(
+                stored(objects.pod_group("train", "research", 4, RACK), 30, status=status)
+            )
+        },
+        health=HEALTHY,
+    )
+
+
+class Served:
+    """Change `world`, `lag` or `reason`, and the page follows."""
+
+    def __init__(self, world):
+        self.world, self.lag, self.reason = world, 0, "DriverReady is False"
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}/"
+
+    async def snapshot(self):
+        now = time.time()
+        hold = change("Hold", now - 720, "rule-evaluator", self.reason)
+        audit = [AuditRecord(kind="Node", name="gpu-1", uid="1", change=hold)] if self.world.nodes else []
+        complete_at = {"nodes": now - self.lag, "pods": now}
+        return Snapshot(now=now, world=self.world, complete_at=complete_at, audit=audit, releases={"research": 60})
+
+    @contextmanager
+    def running(self, names=()):
+        listening, done = threading.Event(), threading.Event()
+
+        async def listen():
+            app = web.Application()
+            guard(app, names)
+            Page(self.snapshot).add_to(app)
+            async with serve(app, "127.0.0.1", self.port):
+                listening.set()
+                await asyncio.to_thread(done.wait)
+
+        thread = threading.Thread(target=lambda: asyncio.run(listen()))
+        thread.start()
+        try:
+            assert listening.wait(30)
+            yield self
+        finally:
+            done.set()
+            thread.join()
