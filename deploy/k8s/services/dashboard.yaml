@@ -1,4 +1,5 @@
-# It has no login, so its page listens on its pod's loopback address: only a port-forward reaches it. See also ../patches.
+# The page has no login, so it stays on the pod's loopback address, port 8090: only a port-forward reaches it.
+# What the services have in common is in ../patches.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
