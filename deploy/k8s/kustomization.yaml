@@ -41,8 +41,6 @@ patches:
   target: {kind: Deployment|StatefulSet}
 - path: patches/every-service.yaml
   target: {kind: Deployment}
-- path: patches/on-the-network.yaml
-  target: {kind: Deployment}
 - path: patches/on-the-bus.yaml
   target: {kind: Deployment, labelSelector: app.kubernetes.io/component!=admission-webhook}
 labels:  # an upgrade deletes what has this label and is no longer in the tree

@@ -161,7 +161,6 @@ def test_compose_runs_each_service_with_settings_that_it_takes(tmp_path, monkeyp
             assert (settings.nats_user, settings.bus_address.password) == (service, password)
     assert len(set(addresses.values())) == len(SERVICES)
     scraped = yaml.safe_load((ROOT / "deploy/compose/prometheus.yaml").read_text())["scrape_configs"][0]
-    del addresses["dashboard"]
     assert {each["labels"]["component"]: each["targets"][0] for each in scraped["static_configs"]} == addresses
 
 
