@@ -116,5 +116,5 @@ def _audit_entry(record: AuditRecord) -> Json:
         "time": change.time,
         "action": change.action,
         "actor": change.actor,
-        "reason": change.reason,
+        "reason": change.reason or ", ".join(f"{each.kind} {each.name}" for each in change.evidence[:3]),
     }

@@ -82,6 +82,7 @@ def test_a_reader_chooses_the_racks_and_asks_about_anything(page, served):
     page.get_by_label("Racks by").select_option("pool")
     expect(racks).to_have_text(["gpu"])
     questions = {"podgroup/research/train": "What to do", "pod/research/gone": "no such object", "gpu-1": "node/NAME"}
+    questions["pod/research/run-0"] = "Bound"
     for question, answer in questions.items():
         page.get_by_role("textbox").fill(question)
         page.keyboard.press("Enter")

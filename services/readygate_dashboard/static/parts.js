@@ -4,7 +4,7 @@ import { el } from "./dom.js";
 import { count, whyAddress } from "./format.js";
 
 const TONES = {
-  good: ["Healthy", "Scheduled", "Released", "Running", "Ready", "Live"],
+  good: ["Healthy", "Scheduled", "Released", "Ready", "Live"],
   warn: ["Degraded", "Stalled", "Waiting", "SchedulingGated", "Unschedulable", "Held", "Stale", "paused"],
   bad: ["Down", "Expired", "NotReady", "Disconnected", "invalid"],
 };

@@ -41,6 +41,10 @@ function follow() {
 }
 
 function explanation(answer, now, subject) {
+  if (answer.state === "Running" && answer.kind === "pod" && !answer.causes.length) {
+    // The bus carries no container statuses, so it may as well be failing to pull its image.
+    return [badge("Bound"), empty("It has a node. To see whether its containers have started, use readygate why.")];
+  }
   const advice = ({ text, command }) => el("li", {}, text, command && el("code", {}, command));
   const unseen = Object.entries(answer.unseen);
   return [
