@@ -31,6 +31,9 @@ class Proof:
     def covers(self, inputs: frozenset[str], now: float) -> bool:
         return is_fresh(self.facts, now) and all(is_fresh(self.verdicts.get(name, 0.0), now) for name in inputs)
 
+    def fresh(self, now: float) -> set[str]:
+        return {name for name, at in {**self.verdicts, "facts": self.facts}.items() if is_fresh(at, now)}
+
 
 class Dispatcher:
     def __init__(self, ledger: Ledger, serving_since: Callable[[str], float | None]) -> None:
@@ -46,22 +49,27 @@ class Dispatcher:
         self._due_deadlines: dict[str, None] = {}
 
     def prove(self, proof: Proof, now: float) -> None:
-        """Call it on each watermark, and when a shard is gained."""
+        """Call it on each watermark."""
         needed = frozenset((PODS.name, POLICIES.name))
         if not (self._proof.covers(needed, now) and proof.covers(needed, now)):
             self._steady_since = now if proof.covers(needed, now) else None
+        if self._proof.fresh(now) != proof.fresh(now):
+            self.stir()
         self._proof = proof
         for key in self._doubts.pop_due(proof.facts):
             if (claim := self.ledger.claims.get(key)) and claim.in_doubt:
-                self._give_back(claim)
+                self._give_back(claim, now, first_wait=1.0)
+
+    def stir(self) -> None:
+        """Looks at every queue again. Call it when a shard is gained."""
         self.ledger.stirred.update(queue for queue in self.ledger.queues.values() if queue.has_work)
 
     def next_write(self, now: float) -> Write | None:
         ledger = self.ledger
-        ledger.refresh(now, self._proof.facts)
         for key in self._retries.pop_due(now):
             if claim := ledger.claims.get(key):
                 ledger.finish(claim)
+        ledger.refresh(now, self._proof.facts)
         ledger.stirred.update(filter(None, map(ledger.queues.get, self._queue_timers.pop_due(now))))
         while ledger.stirred:
             queue = min(ledger.stirred, key=lambda queue: queue.virtual_time)
@@ -83,7 +91,10 @@ class Dispatcher:
             return False
         if isinstance(write, Expiry):
             return self._is_steady(now)
-        return write.must_finish or (self._proof.covers(write.inputs, now) and now < write.valid_until)
+        if write.must_finish:
+            return True
+        is_valid = all(now < each.valid_until for each in (write, *write.followers))
+        return is_valid and self._proof.covers(write.inputs, now) and self.ledger.still_stands(write)
 
     def book(self, write: Write, outcome: Outcome, now: float, error: str = "", retry_after: float = 0.0) -> None:
         if queue := self.ledger.queues.get(write.tenant):
@@ -108,13 +119,12 @@ class Dispatcher:
                 # Less what has come in since: a full bucket would have had no room for it.
                 refilled = (now - write.taken_at) * queue.tenancy.limits.releases_per_second
                 queue.bucket.tokens += max(1 + len(write.followers) - refilled, 0.0)
-            if self.ledger.claims.get(write.pod.key) is write:
-                failures = self.ledger.failed.get(write.unit, (0, 0.0))[0] + 1
-                first = 0.1 if outcome is Outcome.SUPERSEDED else 1.0
-                self.ledger.failed[write.unit] = failures, now + backoff(failures, first, LONGEST_BACKOFF)
-            self._give_back(write)
+            self._give_back(write, now, first_wait=0.1 if outcome is Outcome.SUPERSEDED else 1.0)
 
-    def _give_back(self, release: Release) -> None:
+    def _give_back(self, release: Release, now: float, first_wait: float) -> None:
+        if self.ledger.claims.get(release.pod.key) is release:
+            failures = self.ledger.failed.get(release.unit, (0, 0.0))[0] + 1
+            self.ledger.failed[release.unit] = failures, now + backoff(failures, first_wait, LONGEST_BACKOFF)
         for each in (release, *release.followers):
             self.ledger.unclaim(each)
 
@@ -139,7 +149,9 @@ class Dispatcher:
         if queue.failures_in_a_row >= FAILURES_BEFORE_SLOWING:
             queue.not_before = now + PAUSE_WHILE_FAILING
         if queue.finishing:
-            return queue.finishing.pop(next(iter(queue.finishing)))
+            follower = queue.finishing.pop(next(iter(queue.finishing)))
+            follower.is_due = False
+            return follower
         unit = queue.take(now, lambda inputs: self._proof.covers(inputs, now))
         if unit is None:
             self._queue_timers.set(name, queue.ready_at)

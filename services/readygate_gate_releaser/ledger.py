@@ -49,6 +49,7 @@ class Ledger:
         self.policies = Policies((), prefixes)
         self.entries: dict[str, Entry] = {}
         self.gated: dict[str, Entry] = {}
+        self.unserved: dict[str, facts.PodFact] = {}  # with our gates, in a namespace that is not managed
         self.queues: dict[str, TenantQueue] = {}
         self.claims: dict[str, Release] = {}  # counted as released, though the facts don't show it yet
         self.failed: dict[str, tuple[int, float]] = {}  # by unit: how often, and until when it is left alone
@@ -112,15 +113,20 @@ class Ledger:
         if self.claims.get(key) is release:
             del self.claims[key]
             self.pod_changed(key)
-            if queue := self.queues.get(release.tenant):
-                queue.finishing.pop(key, None)
 
     def finish(self, release: Release) -> None:
         """Queues a member of a gang that has begun."""
-        if self.claims.get(release.pod.key) is release and (queue := self.queues.get(release.tenant)):
-            release.must_finish = True
-            queue.finishing[release.pod.key] = release
-            self.stirred.add(queue)
+        release.must_finish = release.is_due = True
+        self.pod_changed(release.pod.key)
+
+    def still_stands(self, release: Release) -> bool:
+        """Its verdicts and its placement have not been withdrawn since it was taken from the queue."""
+        if placed := release.placement:
+            current = self._inputs.placements.get(f"{placed.namespace}/{placed.name}")
+            if current is None or (current.id, current.committed) != (placed.id, True):
+                return False
+        pods = (each.pod for each in (release, *release.followers))
+        return not any(standing_of(pod, self.policies, self._inputs.verdicts).reason for pod in pods)
 
     def _assign_namespaces(self) -> None:
         names_, self._dirty_namespaces = self._dirty_namespaces, set()
@@ -140,11 +146,13 @@ class Ledger:
         self._timers.clear(key)
         self.deadlines.clear(key)
         self.gated.pop(key, None)
+        self.unserved.pop(key, None)
         if entry := self.entries.pop(key, None):
             entry.queue.usage.remove(entry.charge)
             entry.queue.in_flight -= entry.in_flight
             entry.queue.unschedulable -= bool(entry.charge) and entry.pod.unschedulable
             entry.queue.remove(key)
+            entry.queue.finishing.pop(key, None)
             self.stirred.add(entry.queue)
             for wait in entry.waits:
                 _discard(self._waiting, wait, key)
@@ -166,9 +174,16 @@ class Ledger:
             _discard(self._pods_in, namespace, key)
             return
         self._pods_in[namespace].add(key)
+        if queue is None and gates and not pod.finished:
+            self.unserved[key] = pod
         if queue is None or not pod.is_live(now):
             return
         entry = self.entries[key] = Entry(pod, queue)
+        if claim:
+            claim.tenant = queue.tenancy.name  # its namespace may have moved to another tenant since
+            if claim.is_due:
+                queue.finishing[key] = claim
+                self.stirred.add(queue)
         if claim or not gates:
             self._charge(entry, now if claim else pod.released_at or pod.created, now)
         elif pod.deleted_at is None:

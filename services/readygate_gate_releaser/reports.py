@@ -109,11 +109,14 @@ class Reports:
     def _measure_pods(self, gated: list[Entry], queues: Mapping[str, TenantQueue], now: float) -> None:
         counts: Counter[Labels] = Counter()
         oldest: dict[Labels, float] = {}
-        for entry in gated:
-            tenant = entry.queue.tenancy.name
-            for gate in self._ledger.policies.our_gates(entry.pod):
-                counts[gate, tenant, entry.reason] += 1
-                oldest[gate, tenant] = min(oldest.get((gate, tenant), math.inf), entry.pod.created)
+        unserved = (
+            (pod, f"namespace/{pod.namespace}", "NamespaceNotManaged") for pod in self._ledger.unserved.values()
+        )
+        waiting = [(entry.pod, entry.queue.tenancy.name, entry.reason) for entry in gated]
+        for pod, tenant, reason in (*waiting, *(each for each in unserved if self._serves(each[1]))):
+            for gate in self._ledger.policies.our_gates(pod):
+                counts[gate, tenant, reason] += 1
+                oldest[gate, tenant] = min(oldest.get((gate, tenant), math.inf), pod.created)
         GATED.replace(counts)
         OLDEST.replace({labels: now - created for labels, created in oldest.items()})
         UNSCHEDULABLE.replace({(name,): queue.unschedulable for name, queue in queues.items()})

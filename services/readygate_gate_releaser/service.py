@@ -65,7 +65,8 @@ class Releaser:
             await asyncio.sleep(0.1)
         self._shards[shard.name] = shard
         try:
-            self._prove()
+            self._dispatcher.stir()
+            self._waker.wake()
             await asyncio.Future()
         finally:
             del self._shards[shard.name]

@@ -6,7 +6,16 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from readygate.decisions.tenants import BATCH, Demand, Tenancy, Usage, has_room_in_flight, never_fits, queue_order
+from readygate.decisions.tenants import (
+    ACTIVE,
+    BATCH,
+    Demand,
+    Tenancy,
+    Usage,
+    has_room_in_flight,
+    never_fits,
+    queue_order,
+)
 from readygate.rate import TokenBucket
 from readygate_gate_releaser.writes import Release
 
@@ -103,6 +112,8 @@ class TenantQueue:
             own_batch = [name for name in exceeded if name.startswith(BATCH)]
             kept.add(tuple(each for each in unit.demand if not own_batch or each[0] in own_batch))
             self.limited_by = self.limited_by or next(iter(own_batch or exceeded), "")
+            if ACTIVE in exceeded and not own_batch:
+                break  # every pod counts toward maxActive, so nobody behind can pass
         return None
 
     def _heads(self) -> Iterator[Unit]:

@@ -33,6 +33,7 @@ class Release:
     taken_at: float = 0.0
     followers: list["Release"] = field(default_factory=list)  # the rest of its gang, which goes once this one has
     must_finish: bool = False  # its gang has begun, so no evidence or limit stops it
+    is_due: bool = False  # it must finish, and is neither being written nor backing off
     in_doubt: bool = False
     failures: int = 0
 

@@ -49,6 +49,7 @@ def test_rate_and_ceilings_hold_across_a_restart_and_nothing_leaks(cluster):
         cluster.create(objects.pod("one-too-many", flying))
     metrics = cluster.metrics("gate-releaser")
     assert metrics.value("readygate_tenant_limit", tenant="capped", limit=f"quota:{GPU}") == 4
+    assert metrics.value("readygate_tenant_usage", tenant="capped", limit=f"quota:{GPU}") == 3
     eventually(lambda: cluster.metrics("gate-releaser").value("readygate_unschedulable_pods", tenant="flying") == 2)
 
     cluster.kill("gate-releaser")

@@ -133,6 +133,47 @@ def test_a_gang_whose_first_write_is_refused_has_not_begun(bench):
     assert bench.wait(1) == members
 
 
+def test_a_gang_is_finished_though_its_tenant_is_deleted_halfway(bench):
+    bench.tenant("t")
+    members = gang(bench, 4)
+    assert bench.drain(at_most=1) == members[:1]
+    del bench.inputs.tenants["t"]
+    bench.ledger.tenants_changed()
+    assert sorted(bench.drain()) == members[1:]
+
+
+@pytest.mark.parametrize("withdrawn", ["signal", "placement"])
+def test_a_write_is_not_tried_again_on_what_has_been_withdrawn(bench, withdrawn):
+    bench.tenant("t")
+    bench.policy("data", signal="go")
+    bench.signal("go", "t")
+    gang(bench, 2, DATA)
+    bench.prove()
+    first = bench.next_write()
+    assert bench.dispatcher.may_write(first, bench.now)
+    bench.signal("go", "t", ready=False) if withdrawn == "signal" else bench.inputs.placements.clear()
+    bench.prove()
+    assert not bench.dispatcher.may_write(first, bench.now)
+
+
+def test_a_pod_whose_write_times_out_keeps_its_quota_until_that_is_settled_and_then_goes_last(bench):
+    bench.tenant("t", maxActive=1)
+    for name in ("hangs", "next"):
+        bench.pod(name, "t")
+    bench.prove()
+    bench.dispatcher.book(bench.next_write(), Outcome.UNKNOWN, bench.now)
+    assert (bench.wait(9), bench.wait(5)) == ([], ["next"])
+
+
+def test_a_gated_pod_whose_namespace_is_no_longer_managed_stays_in_sight(bench):
+    bench.tenant("t", maxActive=0)
+    bench.pod("p", "t")
+    bench.drain()
+    bench.inputs.namespaces["t"].labels.clear()
+    bench.ledger.namespace_changed("t")
+    assert bench.drain() == [] and list(bench.ledger.unserved) == ["t/p"]
+
+
 def test_a_gang_that_waits_for_quota_keeps_its_place(bench):
     bench.tenant("t", quota={GPU: 4})
     gang(bench, 4, committed=False)
