@@ -5,7 +5,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: drill churn demo test lint generate
+.PHONY: install drill churn demo test lint generate
+
+install: $(INSTALLED)
 
 demo: $(INSTALLED)
 	$(BIN)/readygate demo
