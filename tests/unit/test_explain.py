@@ -13,7 +13,7 @@ from readygate.events.heartbeats import max_ages_of, snapshot_node
 from readygate.explain import NotFoundError, World, overview, why
 from readygate.explain.words import brief
 from readygate.explain.world import ServiceHealth
-from readygate_cli.why.health import health_of
+from readygate.runtime.health import health_of
 from readygate_cli.why.progress import progress_of
 from readygate_cli.why.text import explanation_lines
 from tests.harness import objects
