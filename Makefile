@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install drill churn demo test lint generate
+.PHONY: install bench drill churn demo test lint generate
 
 install: $(INSTALLED)
 
@@ -28,6 +28,12 @@ drill: $(INSTALLED)
 # Its first 15 minutes, in which no service is killed and their memory must stay flat.
 churn: $(INSTALLED)
 	$(BIN)/python -m drills --kills 0 $(DRILL)
+
+# About 45 minutes. Every part runs, even after one has missed a target. For some rows only: make bench BENCH="pods gangs"
+bench: $(INSTALLED)
+	status=0; $(BIN)/python -m loadtest $(BENCH) || status=1; \
+	for part in $(if $(BENCH),,planning waiting_groups snapshots); do $(BIN)/python -m loadtest.$$part || status=1; done; \
+	exit $$status
 
 generate: $(INSTALLED)
 	$(BIN)/python -m readygate_cli.generate

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections.abc import Callable
 
 import urllib3
 
@@ -24,17 +25,17 @@ REDRAW = """async () => {
 }"""
 
 
-def timed(work, clock=time.process_time):
+def timed(work: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
     started = clock()
     work()
     return clock() - started
 
 
-def report(what, measure):
+def report(what: str, measure: Callable[[], float]) -> None:
     print(f"{what}: {statistics.median(measure() for _ in range(RUNS)) * 1000:.0f} ms")
 
 
-def main():
+def main() -> None:
     world, now = busy_world(racks=125, per_rack=40, waiting=50_000), time.time()
     facts = world.nodes.values(), world.pods.values(), world.rules.values()
     snapshot = Snapshot(now=now, world=world, complete_at={"pods": now})
@@ -44,7 +45,7 @@ def main():
         sent = urllib3.request("GET", served.url + "api/view", headers={"Accept-Encoding": "gzip"})
         print(f"a view on the wire: {int(sent.headers['Content-Length']) / 1000:.0f} kB")
 
-        def load():
+        def load() -> None:
             page.goto(served.url)
             page.wait_for_selector(".rack")
 

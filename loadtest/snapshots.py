@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -24,12 +25,12 @@ RULE = {
 }
 
 
-def conditions(statuses):
+def conditions(statuses: dict[str, bool]) -> list[dict[str, str]]:
     fixed = {"lastHeartbeatTime": TIME, "lastTransitionTime": TIME, "reason": "AsExpected", "message": "all is well"}
     return [{"type": kind, "status": str(status), **fixed} for kind, status in statuses.items()]
 
 
-def node(number):
+def node(number: int) -> dict[str, Any]:
     """With 20 labels, 5 conditions and 20 images. Every tenth one fails the rule."""
     labels = {"pool": "gpu", "topology.kubernetes.io/zone": f"zone-{number % 3}"}
     labels |= {f"example.com/label-{each}": f"value-{number % (each + 1)}" for each in range(18)}
@@ -45,7 +46,7 @@ def node(number):
     return {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {}, "status": status}
 
 
-def pod(number, nodes):
+def pod(number: int, nodes: int) -> dict[str, Any]:
     """One of 200 workloads."""
     app = f"app-{number // 7 % 200}"
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app, "controller": True}
@@ -61,7 +62,7 @@ def pod(number, nodes):
     }
 
 
-def write_snapshots(folder, nodes, pods):
+def write_snapshots(folder: Path, nodes: int, pods: int) -> None:
     """An item at a time: a child's peak memory starts at its parent's."""
     with (folder / "snapshot.yaml").open("w") as as_yaml, (folder / "snapshot.json").open("w") as as_json:
         as_yaml.write("apiVersion: v1\nkind: List\nitems:\n")
@@ -73,7 +74,7 @@ def write_snapshots(folder, nodes, pods):
         as_json.write("]}\n")
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--pods", type=int, default=10_000)
@@ -83,10 +84,10 @@ def main():
         (folder / "rule.json").write_text(json.dumps(RULE))
         write_snapshots(folder, size.nodes, size.pods)
         for snapshot in sorted(folder.glob("snapshot.*")):
-            command = [sys.executable, "-m", "readygate_cli", "impact", "-f", folder / "rule.json", "-o", "json"]
+            command = [sys.executable, "-m", "readygate_cli", "impact", "-f", str(folder / "rule.json"), "-o", "json"]
             started = time.monotonic()
             with subprocess.Popen([*command, "--snapshot", snapshot], stdout=subprocess.PIPE) as process:
-                report = json.load(process.stdout)
+                report = json.loads(process.stdout.read() if process.stdout else b"")
                 usage = os.wait4(process.pid, 0)[2]
             print(
                 f"{snapshot.name}: {snapshot.stat().st_size / 2**20:.0f} MiB, {time.monotonic() - started:.1f} s,"

@@ -1,0 +1,1 @@
+"""Rows that are measured on a sandbox, from outside, through watches."""

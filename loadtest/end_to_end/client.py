@@ -1,0 +1,77 @@
+"""The bare client: the floor, and the source of all timed traffic. It shares no request code with the services."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+import aiohttp
+import orjson
+
+from readygate.errors import ReadygateError
+from readygate.kube import Resource
+from readygate.kube.client import Json
+from readygate.kube.credentials import Credentials
+
+T = TypeVar("T")
+
+AT_A_TIME = 16
+_ONLY_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+
+
+class Client:
+    def __init__(self, session: aiohttp.ClientSession) -> None:
+        self._session = session
+
+    async def create(self, resource: Resource, body: Json, namespace: str = "") -> None:
+        await self._send(
+            "POST", resource.path(namespace), {"apiVersion": resource.api_version, "kind": resource.kind, **body}
+        )
+
+    async def patch(self, resource: Resource, name: str, body: Json, namespace: str = "", part: str = "") -> None:
+        await self._send("PATCH", resource.path(namespace, name, part), body, "application/strategic-merge-patch+json")
+
+    async def delete_all(self, resource: Resource, namespace: str) -> None:
+        await self._send("DELETE", resource.path(namespace), {"gracePeriodSeconds": 0})
+
+    async def _send(self, method: str, path: str, body: Json, content_type: str = "application/json") -> None:
+        headers = {"Content-Type": content_type, "Accept": "application/json" if method == "DELETE" else _ONLY_METADATA}
+        async with self._session.request(method, path, data=orjson.dumps(body), headers=headers) as response:
+            answer = await response.read()
+            if not response.ok:
+                raise ReadygateError(f"{method} {path}: {response.status} {answer[:300].decode(errors='replace')}")
+
+
+@asynccontextmanager
+async def bare_client(credentials: Credentials) -> AsyncIterator[Client]:
+    headers = {"Authorization": credentials.authorization, "Accept-Encoding": "identity"}
+    connector = aiohttp.TCPConnector(ssl=credentials.tls, keepalive_timeout=120)
+    async with aiohttp.ClientSession(credentials.server, connector=connector, headers=headers) as session:
+        yield Client(session)
+
+
+async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> None:
+    """`AT_A_TIME` at a time."""
+    remaining = iter(items)
+
+    async def work() -> None:
+        for item in remaining:
+            await act(item)
+
+    async with asyncio.TaskGroup() as tasks:
+        for _ in range(AT_A_TIME):
+            tasks.create_task(work())
+
+
+async def at_rate(items: Iterable[T], per_second: float, act: Callable[[T], Awaitable[None]]) -> None:
+    """Open-loop: each starts on time, however long the earlier ones take."""
+    loop = asyncio.get_running_loop()
+    started = loop.time()
+
+    async def run(item: T) -> None:
+        await act(item)
+
+    async with asyncio.TaskGroup() as tasks:
+        for number, item in enumerate(items):
+            await asyncio.sleep(started + number / per_second - loop.time())
+            tasks.create_task(run(item))

@@ -1,0 +1,131 @@
+"""A sandbox as the rows use it: through its API server, and the metrics of its processes."""
+
+import json
+import secrets
+import time
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
+from rich.console import Console
+
+from loadtest import objects
+from loadtest.end_to_end.client import Client, bare_client, for_each
+from loadtest.waiting import until_passes
+from readygate.errors import ReadygateError
+from readygate.events.watermark import CLOCK_SKEW
+from readygate.kube import Kube, connect
+from readygate.kube.client import Json
+from readygate.kube.resources import NAMESPACES, NODES
+from readygate.services import GATE_RELEASER, GROUP_PLANNER, SERVICES, TAINT_WRITER
+from readygate_cli.demo import fleet
+from readygate_cli.sandbox import probes
+from readygate_cli.sandbox.cluster import OPTIONAL_PROCESSES, running_sandbox
+from readygate_cli.sandbox.control_plane import API_SERVER
+from readygate_cli.sandbox.programs import find_programs
+from readygate_cli.sandbox.supervisor import Child
+from readygate_cli.sandbox.workspace import LOOPBACK, STATE_FILE
+
+
+@dataclass
+class Stage:
+    folder: Path
+    kube: Kube
+    client: Client
+    services: list[Child]  # none on a sandbox that is not ours to stop
+
+    def process(self, name: str) -> Json:
+        return dict(json.loads((self.folder / STATE_FILE).read_text())["processes"][name][0])
+
+    async def namespace(self, managed: bool = True) -> str:
+        name = f"bench-{secrets.token_hex(4)}"
+        await self.client.create(NAMESPACES, fleet.namespace(name) if managed else {"metadata": {"name": name}})
+        return name
+
+    async def add_nodes(self, count: int, taints: list[Json] | None = None, driver_works: bool = True) -> list[str]:
+        """With `taints` in place of the not-ready taint that every new node gets."""
+
+        async def add(number: int) -> None:
+            await self.client.create(NODES, objects.node(number, driver_works))
+            if taints is not None:
+                await self.client.patch(NODES, objects.node_name(number), {"spec": {"taints": taints}})
+
+        await for_each(range(count), add)
+        return [objects.node_name(number) for number in range(count)]
+
+    @asynccontextmanager
+    async def without_readygate(self) -> AsyncIterator[None]:
+        """For the floor: services that only watched its writes would still take CPU from it, and flatter the ratio."""
+        for child in self.services:
+            child.kept_down = True
+            child.process.kill()
+        yield
+        for child in self.services:
+            child.kept_down = False
+        for child in self.services:
+            await until_passes(probes.answers(child.launch.port, "/readyz"))
+        if self.services:
+            await self.settle(beyond=CLOCK_SKEW)  # a new holder waits for that long
+
+    async def settle(self, beyond: float = 0.0) -> None:
+        """Waits until the writers' watermarks cover all that has happened."""
+        since = time.time() + beyond
+
+        async def has_passed() -> None:
+            for name in (TAINT_WRITER, GATE_RELEASER, GROUP_PLANNER):
+                asked_at = time.time()
+                for sample in await self.metric(name, "readygate_watermark_age_seconds"):
+                    if asked_at - sample.value < since:
+                        raise ReadygateError(f"{name} is behind on {sample.labels['input']}")
+
+        await until_passes(has_passed)
+
+    async def metric(self, process: str, name: str) -> list[Sample]:
+        credentials, is_kubernetes = self.kube.credentials, process.startswith("kube-")
+        url = f"{'https' if is_kubernetes else 'http'}://{LOOPBACK}:{self.process(process)['port']}/metrics"
+        headers = {"Authorization": credentials.authorization} if process == API_SERVER else {}
+        async with aiohttp.request("GET", url, ssl=credentials.tls, headers=headers, raise_for_status=True) as response:
+            lines = [line for line in (await response.text()).splitlines() if line.startswith(name + "{")]
+        return [sample for family in text_string_to_metric_families("\n".join(lines)) for sample in family.samples]
+
+    @asynccontextmanager
+    async def counting(self, process: str, name: str) -> AsyncIterator["Increase"]:
+        increase = Increase(await self.metric(process, name), [])
+        yield increase
+        increase.after = await self.metric(process, name)
+
+
+@dataclass
+class Increase:
+    """Of a counter, over a block."""
+
+    before: list[Sample]
+    after: list[Sample]
+
+    def of(self, **labels: str) -> float:
+        """Over the series that have these labels. `a|b` stands for either value."""
+
+        def total(samples: list[Sample]) -> float:
+            return sum(s.value for s in samples if all(s.labels[k] in v.split("|") for k, v in labels.items()))
+
+        return total(self.after) - total(self.before)
+
+
+@asynccontextmanager
+async def stage_on(folder: Path, services: Collection[Child] = ()) -> AsyncIterator[Stage]:
+    async with connect(str(folder / "kubeconfig"), agent="bench") as kube, bare_client(kube.credentials) as client:
+        yield Stage(folder, kube, client, list(services))
+
+
+@asynccontextmanager
+async def fresh_stage(console: Console, folder: Path, also: Collection[str] = ()) -> AsyncIterator[Stage]:
+    """A new sandbox with the services, and of its other optional processes only those in `also`."""
+    without = set(OPTIONAL_PROCESSES) - {*SERVICES, *also}
+    async with running_sandbox(find_programs(console), Console(quiet=True), folder, without=without) as sandbox:
+        services = [child for child in sandbox.supervisor.children if child.launch.name in SERVICES]
+        async with stage_on(sandbox.workspace.folder, services) as stage:
+            yield stage

@@ -1,0 +1,84 @@
+"""What a benchmark is asked for, and what it finds."""
+
+import statistics
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from rich.table import Table
+
+
+@dataclass
+class Figure:
+    """With a floor, the target is for the ratio of the medians; without, for the median."""
+
+    unit: str
+    runs: list[float] = field(default_factory=list)
+    floor: list[float] = field(default_factory=list)
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def score(self) -> float:
+        return statistics.median(self.runs) / (statistics.median(self.floor) if self.floor else 1)
+
+    @property
+    def met(self) -> bool:
+        return (self.at_most is None or self.score <= self.at_most) and self.score >= (self.at_least or 0)
+
+
+@dataclass
+class Trial:
+    """One row's run. It is filled as the row goes, so what was measured before a failure or Ctrl-C is kept."""
+
+    runs: int = 3
+    scale: float = 1.0
+    seed: int = 1
+    show: Callable[[str], None] = lambda step: None
+    figures: dict[str, Figure] = field(default_factory=dict)
+
+    def size(self, full: int, at_least: int = 1) -> int:
+        return max(round(full * self.scale), at_least)
+
+    def figure(self, name: str, unit: str, at_most: float | None = None, at_least: float | None = None) -> Figure:
+        return self.figures.setdefault(name, Figure(unit, at_most=at_most, at_least=at_least))
+
+    def count(self, name: str, value: float) -> None:
+        self.figure(name, "").runs.append(value)
+
+    def each_run(self, what: str) -> Iterable[int]:
+        for run in range(self.runs):
+            self.show(f"{what}, run {run + 1} of {self.runs}")
+            yield run
+
+
+def percentile(values: Iterable[float], share: float) -> float:
+    ordered = sorted(values)
+    return ordered[min(int(share * len(ordered)), len(ordered) - 1)]
+
+
+def spread(values: Sequence[float]) -> str:
+    """The median, and the range if there is one."""
+    if not values:
+        return ""
+    median, least, most = (_rounded(pick(values)) for pick in (statistics.median, min, max))
+    return median if least == most else f"{median} ({least} to {most})"
+
+
+def table_of(title: str, figures: dict[str, Figure]) -> Table:
+    table = Table("figure", "runs", "median (range)", "floor", "ratio", "target", title=title, title_justify="left")
+    for name, figure in figures.items():
+        if figure.runs:
+            bound = f"<= {figure.at_most:g}" if figure.at_most else f">= {figure.at_least:g}" if figure.at_least else ""
+            table.add_row(
+                name,
+                str(len(figure.runs)),
+                f"{spread(figure.runs)} {figure.unit}",
+                spread(figure.floor),
+                f"{figure.score:.2f}" if figure.floor else "",
+                bound and f"{bound}: {'met' if figure.met else 'MISSED'}",
+            )
+    return table
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

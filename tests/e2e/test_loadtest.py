@@ -1,0 +1,31 @@
+"""The benchmarks work. They run at a tiny size, side by side, and only their counts are checked."""
+
+import asyncio
+
+from rich.console import Console
+
+from loadtest.end_to_end import nodes, pods
+from loadtest.end_to_end.stage import stage_on
+from loadtest.results import Trial
+from loadtest.synthetic.lab import running_lab
+from loadtest.synthetic.rows import drive
+from loadtest.synthetic.workload import Workload
+
+
+async def test_rows_count_what_they_made(cluster, tmp_path):
+    trial = Trial(runs=1, scale=0.01)
+    async with stage_on(cluster.sandbox.folder) as stage, running_lab(Console(), tmp_path) as lab:
+        await asyncio.gather(
+            nodes.storm(stage, trial, nodes=500, target=1),
+            pods.one_signal(stage, trial),
+            drive(lab, trial, Workload(nodes=30, pods=200, tenants=3)),
+        )
+
+    counts = {name: figure.runs for name, figure in trial.figures.items()}
+    assert counts["nodes tainted by the floor"] == counts["nodes tainted by Readygate"] == [5]
+    assert counts["pods patched"] == [20]
+    assert len(trial.figures["one signal frees 20 pods"].floor) == 1
+    # The nodes and pods, a rule and a policy, and a namespace and a Tenant for each tenant.
+    assert counts["condition-watcher, events, 30 nodes and 200 pods"] == [30 + 200 + 2 + 2 * 3]
+    # The rule, and a verdict for the tenth of the nodes that has failed.
+    assert counts["taint-writer, events, 30 nodes and 200 pods"] == [1 + 3]
