@@ -159,8 +159,8 @@ def test_candidates_and_shortfall():
     cluster = cluster_of(*rack("a", 1, **big), *rack("b", 2, **big), *rack("c", 9), *rack("d", 9, taints=TAINT, **big))
     packing = pack(cluster, gang(7, cpu=1, gpus=4), 6, RACK, candidates=2)
     assert [(each.domain, each.fits, each.message) for each in packing.candidates] == [
-        (("b",), 4, f"2 nodes: the node does not have 4 {GPU} free"),
-        (("a",), 2, f"1 node: the node does not have 4 {GPU} free"),
+        (("b",), 4, "2 nodes: the node is filled by the members that fit"),
+        (("a",), 2, "1 node: the node is filled by the members that fit"),
     ]
     assert packing.shortfall == Shortfall(("b",), 3, {"cpu": 3000, GPU: 12}, (NodesNeeded("gpu-8", 2, "b0"),))
     assert pack(cluster, gang(7, gpus=4), 6, RACK, candidates=0).shortfall is None

@@ -18,6 +18,8 @@ from readygate.scheduling.types import Node, Pod, Refusal
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 _HOSTNAME = "kubernetes.io/hostname"
 _EXCLUDED = Refusal("NodeExcluded", "the node is held, not ready or set aside")
+_NO_ROOM = "InsufficientResources"
+_FILLED = Refusal(_NO_ROOM, "the node is filled by the members that fit")
 
 
 def describe_candidate(
@@ -37,6 +39,8 @@ def describe_candidate(
     nodes = cluster.domains(keys)[domain].values()
     with cluster.assuming(placed):
         refusals = explain(released, cluster, nodes).refusals
+    # These may well be empty now, so "no room" would mislead.
+    refusals |= {name: _FILLED for _, name in placed if name in refusals and refusals[name].reason == _NO_ROOM}
     # A taint says more than the exclusion that follows from it.
     refusals |= {node.name: may_use(member.shape, node) or _EXCLUDED for node in nodes if excluded(node)}
     explanation = Explanation((), refusals)
