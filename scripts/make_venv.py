@@ -3,32 +3,27 @@
 The Makefile runs this with whatever Python the machine has, so it uses the standard library alone.
 """
 
-import hashlib
-import os
-import re
 import subprocess
 import sys
 import tempfile
 import venv
 from pathlib import Path
-from urllib.parse import urljoin
-from urllib.request import urlopen
 
 OLDEST_PYTHON = (3, 11)
-PIP_WHEEL = "pip-25.2-py3-none-any.whl"
-PIP_SHA256 = "6d67a2b4e7f14d8b31b8b52648866fa717f45a1eb70e83002f4331d07e953717"
 
 
-def download_pip() -> bytes:
-    page_url = os.environ.get("PIP_INDEX_URL", "https://pypi.org/simple").rstrip("/") + "/pip/"
-    with urlopen(page_url, timeout=60) as page:
-        link = re.search(rf'href="([^"#]*{re.escape(PIP_WHEEL)})[#"]', page.read().decode())
-    if link is None:
-        raise OSError(f"the package index does not list {PIP_WHEEL}")
-    with urlopen(urljoin(page.url, link[1]), timeout=60) as download:
-        wheel: bytes = download.read()
-    if hashlib.sha256(wheel).hexdigest() != PIP_SHA256:
-        raise OSError(f"{PIP_WHEEL} has the wrong checksum")
+def fetch_pip(work: Path) -> Path:
+    """The distribution's own wheel of pip. With its state in `work`, apt needs no root."""
+    for folder in ("lists/partial", "cache/archives/partial"):
+        (work / folder).mkdir(parents=True)
+    (work / "apt.conf").write_text(
+        f'#clear APT::Update;\nDir::State::Lists "{work}/lists";\nDir::Cache "{work}/cache";\n'
+    )
+    apt = ["apt-get", "-qq", "-c", "apt.conf"]
+    subprocess.run([*apt, "update"], cwd=work, capture_output=True)  # one broken source fails it, and need not matter
+    subprocess.run([*apt, "download", "python3-pip-whl"], cwd=work, capture_output=True, check=True)
+    subprocess.run(["dpkg", "-x", *work.glob("*.deb"), "unpacked"], cwd=work, check=True)
+    (wheel,) = work.glob("unpacked/**/pip-*.whl")
     return wheel
 
 
@@ -42,11 +37,10 @@ def main(folder: Path) -> None:
     if subprocess.run([python, "-m", "ensurepip", "--default-pip"], capture_output=True).returncode == 0:
         return
     with tempfile.TemporaryDirectory() as scratch:
-        wheel = Path(scratch, PIP_WHEEL)
         try:
-            wheel.write_bytes(download_pip())
-        except (OSError, ValueError) as error:
-            sys.exit(f"Cannot fetch pip ({error}). Install the packages python3-venv and ca-certificates.")
+            wheel = fetch_pip(Path(scratch))
+        except (OSError, ValueError, subprocess.CalledProcessError) as error:
+            sys.exit(f"Cannot fetch pip ({error}). Install the package python3-venv.")
         subprocess.run(
             [python, wheel / "pip", "install", "--quiet", "--disable-pip-version-check", "--no-index", wheel],
             check=True,
