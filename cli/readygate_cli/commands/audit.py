@@ -31,6 +31,9 @@ def audit(
     ] = None,
     nats_user: Annotated[str, typer.Option(envvar="READYGATE_NATS_USER", help="The user on the bus.")] = "auditor",
     nats_ca_file: Annotated[str | None, typer.Option(envvar="READYGATE_NATS_CA_FILE", help="For TLS.")] = None,
+    nats_tls_name: Annotated[
+        str | None, typer.Option(envvar="READYGATE_NATS_TLS_NAME", help="The name in the bus's certificate.")
+    ] = None,
     namespace: Namespace = None,
     _all_namespaces: AllNamespaces = True,
     output: Output = None,
@@ -47,6 +50,7 @@ def audit(
     import asyncio
 
     from readygate.api.values import format_time
+    from readygate.bus import BusAddress
     from readygate.events.topics import AUDIT
     from readygate_cli.output import console, print_document, table
 
@@ -61,7 +65,8 @@ def audit(
             and record.change.time <= latest
         )
 
-    address = _bus_address(nats_url, nats_user, nats_ca_file, kubeconfig)
+    url, password = _find_bus(nats_url, nats_user, kubeconfig)
+    address = BusAddress(url, nats_user, password, nats_ca_file, nats_tls_name)
     found = asyncio.run(_read(address, earliest, last, is_wanted))
     if len(found) == last:
         console(stderr=True).print(f"These are the newest {last}: narrow the search, or raise --last.")
@@ -95,11 +100,10 @@ def _moment(flag: str, text: str) -> float:
         raise UsageError(f"{flag}: {error}") from error
 
 
-def _bus_address(url: str | None, user: str, ca_file: str | None, kubeconfig: str | None) -> "BusAddress":
-    """A sandbox keeps its bus's address and passwords beside its kubeconfig."""
+def _find_bus(url: str | None, user: str, kubeconfig: str | None) -> tuple[str, str]:
+    """Its URL and our password. A sandbox keeps both beside its kubeconfig."""
     import orjson
 
-    from readygate.bus import BusAddress
     from readygate_cli.sandbox.workspace import STATE_FILE
 
     password = os.environ.get("READYGATE_NATS_PASSWORD", "")
@@ -112,7 +116,7 @@ def _bus_address(url: str | None, user: str, ca_file: str | None, kubeconfig: st
         raise UsageError(
             "audit needs the bus: forward its port with kubectl, and give --nats-url and READYGATE_NATS_PASSWORD"
         )
-    return BusAddress(url, user, password, ca_file)
+    return url, password
 
 
 async def _read(
