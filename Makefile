@@ -5,15 +5,22 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install bench drill churn demo test lint generate
+.PHONY: install bench drill churn demo test test-on-a-cluster test-without-a-cluster lint generate
 
 install: $(INSTALLED)
 
 demo: $(INSTALLED)
 	$(BIN)/readygate demo
 
+# The tests on a cluster mostly wait, so those that need none run beside them.
 test: lint
-	$(BIN)/pytest
+	$(MAKE) --no-print-directory --jobs=2 test-on-a-cluster test-without-a-cluster
+
+test-on-a-cluster: $(INSTALLED)
+	$(BIN)/pytest --durations=10 tests/standalone tests/e2e
+
+test-without-a-cluster: $(INSTALLED)
+	nice $(BIN)/pytest --quiet -p no:cacheprovider --ignore=tests/standalone --ignore=tests/e2e
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -30,14 +30,16 @@ def test_generated_files_have_not_drifted(path, content):
         (
             records.RELEASE,
             f'{{{CHANGE},"gates":["readygate.dev/gang"],"seat":{{"groupUid":"u","generation":1,"placement":"p",'
-            '"domain":{"rack":"r7"},"node":"n","shape":"s"}}',
+            '"domain":{"rack":"r7"},"node":"n"}}',
         ),
         (records.DEADLINES, f'{{"readygate.dev/data":{{"deadline":{TIME},"lastProgress":{TIME},"attempts":0}}}}'),
         (
             records.READINESS,
             '{"rule":{"uid":"u","taint":{"key":"readiness.k8s.io/k","value":"v","effect":"NoSchedule"},'
-            f'"since":{TIME},"passed":true,"bootID":"b","rebootedAt":{TIME},"passingSince":{TIME},'
-            f'"failingSince":{TIME},"exemptUntil":{TIME},"lastChange":{{{CHANGE}}}}}}}',
+            f'"since":{TIME},"passed":true,"bootID":"b","rebootedAt":{TIME},"rebootedInto":"c",'
+            f'"passingSince":{TIME},'
+            f'"failingSince":{TIME},"exemptUntil":{TIME},"futureHeartbeats":{{"A":{TIME}}},'
+            f'"lastChange":{{{CHANGE}}}}}}}',
         ),
     ],
     ids=["decision", "release", "deadlines", "readiness"],
