@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from readygate.api.group import GroupSpec, GroupStatus
 from readygate.api.records import Evidence, change
 from readygate.api.values import format_duration
-from readygate.decisions.groups import Roster, describe_domain, domain_held_by
+from readygate.decisions.groups import Roster, describe_domain, domain_held_by, went_at
 from readygate.events.facts import GroupFact
 from readygate.scheduling.types import Node
 from readygate.services import GROUP_PLANNER
@@ -84,11 +84,13 @@ def after_releases(
 
 
 def _after_a_finished_run(status: GroupStatus, spec: GroupSpec, roster: Roster) -> GroupStatus:
-    """A Job's pods outlast it. They must not make up the quorum of the next Job that uses the same group."""
-    newcomers = {pod.owner for pod in (*roster.ready, *(pod for pod, _ in roster.blocked))}
-    if len(roster.succeeded) < spec.min_count or any(pod.owner in newcomers for pod in roster.succeeded):
+    """Pods without an owner do not tell which run they are of. Those that come after a full success begin the next."""
+    if len(roster.succeeded) < spec.min_count:
         return status
-    return status.but(last_run_until=max(pod.released_at or pod.created for pod in roster.succeeded))
+    owners, until = {pod.owner for pod in roster.succeeded if pod.owner}, max(map(went_at, roster.succeeded))
+    if any(pod.owner in owners or pod.created < until for pod in roster.waiting):
+        return status
+    return status.but(last_run_until=until)
 
 
 def after_binding(status: GroupStatus, spec: GroupSpec, roster: Roster, now: float) -> GroupStatus:

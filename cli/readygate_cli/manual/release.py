@@ -7,7 +7,7 @@ from collections import defaultdict
 from readygate.api import names
 from readygate.api.group import GroupStatus
 from readygate.api.records import Seat
-from readygate.decisions.groups import describe_domain, domain_held_by
+from readygate.decisions.groups import describe_domain, domain_held_by, roster_of
 from readygate.decisions.pod_patches import Patch, release_patch, without_expiry
 from readygate.decisions.tenants import Tenancy, Usage, demand_of
 from readygate.errors import ReadygateError, UsageError
@@ -85,10 +85,10 @@ async def _seat_for(session: Session, batch: Batch, group: GroupFact, asked: str
     if group.spec is None:
         raise ReadygateError(f"podgroup/{group.name} is invalid: {group.error}")
     status, keys, now = group.status or GroupStatus(), group.spec.topology_keys, time.time()
-    present = [pod for pod in batch.pods if pod.is_live(now) or pod.finished == "Succeeded"]
-    if len(present) < group.spec.min_count and not force:
-        raise ReadygateError(f"only {len(present)} of {group.spec.min_count} members exist: wait, or add --force")
     generation = max(status.generation, group.asked_generation)  # the planner may not have seen a regroup yet
+    roster = roster_of(batch.pods, group.uid, status.but(generation=generation), batch.policies, {}, now)
+    if roster.present < group.spec.min_count and not force:
+        raise ReadygateError(f"only {roster.present} of {group.spec.min_count} members exist: wait, or add --force")
     gone_before = [
         pod
         for pod in batch.pods

@@ -1,7 +1,7 @@
 """Who a group's members are, and what those that wait ask of the cluster."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from readygate.api import names
@@ -11,6 +11,8 @@ from readygate.events.facts import PodFact
 from readygate.events.verdicts import PodVerdict
 from readygate.scheduling.packing import conflict
 from readygate.scheduling.types import Node, PodShape
+
+_JOBSET_LABELS = tuple(f"jobset.sigs.k8s.io/{name}" for name in ("jobset-name", "jobset-uid", "restart-attempt"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,15 @@ class Roster:
         return len(self.ready) + len(self.blocked)
 
     @property
+    def waiting(self) -> list[PodFact]:
+        return self.ready + [pod for pod, _ in self.blocked]
+
+    @property
+    def present(self) -> int:
+        """How many count toward minCount."""
+        return self.gated + len(self.staying) + len(self.succeeded)
+
+    @property
     def unbound(self) -> list[PodFact]:
         return [pod for pod in self.staying if not pod.node_name]
 
@@ -60,10 +71,10 @@ def roster_of(
     verdicts: Mapping[str, PodVerdict],
     now: float,
 ) -> Roster:
-    roster = Roster()
+    roster, finished = Roster(), []
     for pod in sorted(members, key=lambda pod: (-pod.priority, pod.created, pod.name)):
-        if pod.finished == "Succeeded" and (pod.released_at or pod.created) > (status.last_run_until or 0):
-            roster.succeeded.append(pod)
+        if pod.finished and went_at(pod) > (status.last_run_until or 0):
+            finished.append(pod)
         if not pod.is_live(now) or (pod.gates and pod.deleted_at):
             continue
         if awaits_group(pod):
@@ -80,7 +91,39 @@ def roster_of(
             roster.changes_at = min(roster.changes_at, pod.deleted_at)
         else:
             roster.staying.append(pod)
+    if finished:
+        roster.succeeded = _succeeded_in_this_run(finished, roster, group_uid, status)
     return roster
+
+
+def went_at(pod: PodFact) -> float:
+    """As precise as a status stores it."""
+    return round(pod.released_at or pod.created, 3)
+
+
+def _succeeded_in_this_run(
+    finished: list[PodFact], roster: Roster, group_uid: str, status: GroupStatus
+) -> list[PodFact]:
+    """A Job's pods outlast it. They must not make up the quorum of the next Job that uses the same group."""
+
+    def workload(pod: PodFact) -> Hashable:
+        if _JOBSET_LABELS[0] in pod.labels:
+            return tuple(map(pod.labels.get, _JOBSET_LABELS))
+        if pod.owner:
+            return pod.owner.uid
+        if pod.seat:
+            return pod.seat.group_uid, pod.seat.generation
+        return (group_uid, status.generation) if pod.gates else None
+
+    current = roster.staying + roster.waiting
+    if status.released_at and (roster.staying or not roster.gated):  # no quorum is asked for: the run goes on
+        current += [pod for pod in finished if went_at(pod) >= status.released_at]
+    workloads = set(map(workload, current))
+    # Workloads that were placed together are one run, such as a launcher's Job and its workers'.
+    seats = [(workload(pod), pod.seat.placement) for pod in roster.released + finished if pod.seat]
+    placements = {placement for each, placement in seats if placement and each in workloads}
+    workloads.update(each for each, placement in seats if placement in placements)
+    return [pod for pod in finished if pod.finished == "Succeeded" and workload(pod) in workloads]
 
 
 def _note_gated(
@@ -159,10 +202,9 @@ def _too_few(spec: GroupSpec, roster: Roster, need: int) -> Cause:
         return Cause(
             "MembersGated", f"{len(roster.blocked)} of {roster.gated} gated members cannot go; {pod.name}: {cause}"
         )
-    present = roster.gated + len(roster.staying) + len(roster.succeeded)
     return Cause(
         "NotEnoughMembers",
-        f"{present} of {spec.min_count} members exist. If no more appear, see their controller's Events: "
+        f"{roster.present} of {spec.min_count} members exist. If no more appear, see their controller's Events: "
         "a ResourceQuota counts gated pods, and may refuse the rest",
     )
 
