@@ -105,9 +105,10 @@ class BareConsumer:
             await message.respond(b"")
 
 
-async def _report(path: Path, events: Callable[[], float], complete: Callable[[], Mapping[str, float]]) -> None:
-    """CPU is counted from here on: the imports would hide how it grows."""
-    cpu_before, draft = time.process_time(), path.with_suffix(".draft")
+async def _report(
+    path: Path, cpu_before: float, events: Callable[[], float], complete: Callable[[], Mapping[str, float]]
+) -> None:
+    draft = path.with_suffix(".draft")
     while True:
         await asyncio.sleep(REPORT_EVERY)
         draft.write_bytes(
@@ -118,14 +119,19 @@ async def _report(path: Path, events: Callable[[], float], complete: Callable[[]
 
 async def main(name: str, mode: str, url: str, folder: Path) -> None:
     bus, report = Bus(BusAddress(url)), folder / f"{name}-{mode}.report"
+    service, sink = import_module(f"{package_of(name)}.service").SERVICE, Sink(folder)
+    settings = service.settings()
+    for topic in TOPICS:
+        if name in (topic.publisher, *topic.readers):
+            topic.form  # noqa: B018  (built at first use)
+    cpu_before = time.process_time()  # what does not depend on the input would hide how the rest grows
     if mode == "bare":
         bare = BareConsumer()
         for topic in TOPICS:
             if name in topic.readers:
                 await bare.follow(bus, topic)
-        await _report(report, lambda: bare.events, lambda: bare.complete_at)
+        await _report(report, cpu_before, lambda: bare.events, lambda: bare.complete_at)
         return
-    service, sink = import_module(f"{package_of(name)}.service").SERVICE, Sink(folder)
 
     def events() -> float:
         samples = (sample for family in RECEIVED.collect() for sample in family.samples)
@@ -137,10 +143,10 @@ async def main(name: str, mode: str, url: str, folder: Path) -> None:
         return {each: at if at > started_at + REPORT_EVERY else 0.0 for each, at in times.items()}
 
     async with asyncio.TaskGroup() as tasks:
-        context = SoleContext(name, service.settings(), sink, tasks, bus)
+        context = SoleContext(name, settings, sink, tasks, bus)
         service.start(context)
         started_at = time.time()
-        await _report(report, events, complete)
+        await _report(report, cpu_before, events, complete)
 
 
 if __name__ == "__main__":
