@@ -9,14 +9,15 @@ from readygate.events.digest import digest
 from readygate.events.facts import GroupFact, PodFact
 from readygate.events.verdicts import PlacedMember, Placement
 from readygate.events.watermark import CLOCK_SKEW, MAX_AGE
+from readygate.kube.client import WRITE_TIMEOUT
 from readygate.scheduling.cluster import demand
 from readygate.scheduling.filters import may_use
 from readygate.scheduling.indexes import domain_of
 from readygate.scheduling.packing import Packing, pack
 from readygate_group_planner.room import Room
 
-# The releaser may begin a placement for this long after we took it off the bus.
-WITHDRAWAL_TAKES = MAX_AGE + CLOCK_SKEW
+# After we took a placement off the bus, the releaser may still send its first patch, and that may be slow to land.
+WITHDRAWAL_TAKES = MAX_AGE + CLOCK_SKEW + WRITE_TIMEOUT
 _UID_END = 12  # 48 random bits: enough to tell a group's members apart, and a third of the size
 
 

@@ -6,6 +6,8 @@ from readygate.api import names
 from readygate.api.group import MAX_MEMBERS
 from readygate.api.records import Seat
 from readygate.events.facts import ClaimFact, VolumeFact
+from readygate.events.watermark import CLOCK_SKEW, MAX_AGE
+from readygate.kube.client import WRITE_TIMEOUT
 from readygate.scheduling.parse import parse_node_affinity
 from readygate.scheduling.types import Taint
 from readygate_group_planner.placement import WITHDRAWAL_TAKES
@@ -91,6 +93,19 @@ def test_a_withdrawn_placement_keeps_its_room_until_the_releaser_cannot_begin_it
     stage.plan()
     assert not stage.world.room.reserved
     assert "g" not in stage.groups or (stage.status("g").placement, stage.status("g").domain) == (None, None)
+
+
+def test_a_withdrawn_placement_keeps_its_room_while_a_first_patch_may_still_land():
+    stage = Stage(a=2)
+    stage.gang("g", 2)
+    stage.plan()
+    stage.edit("g-1", expired=True)
+    stage.gang("rival", 2)
+    stage.plan()
+    stage.plan(MAX_AGE + WRITE_TIMEOUT)
+    assert stage.placement("rival") is None
+    stage.run(CLOCK_SKEW)
+    assert stage.racks("rival") == "aa"
 
 
 def test_a_withdrawn_placement_returns_if_a_member_turns_out_to_have_gone():
