@@ -171,7 +171,11 @@ def ask_of(spec: GroupSpec, status: GroupStatus, roster: Roster, nodes: Mapping[
     """What the gated members ask for, or why they cannot ask yet. None if there is nothing to wait for."""
     if roster.superseded:
         count, example = len(roster.superseded), roster.superseded[0].name
-        return Cause("Regrouping", f"{count} members of the last generation, such as {example}, are yet to be evicted")
+        return Cause(
+            "Regrouping",
+            f"{count} members of the last generation, such as {example}, are yet to be evicted. If they stay, run "
+            f"`readygate regroup podgroup/{roster.superseded[0].group} --evict`, which says what refuses it",
+        )
     if status.released_at and not roster.gated:
         return None
     if (size := roster.gated + len(roster.staying)) > MAX_MEMBERS:

@@ -180,3 +180,14 @@ def test_a_later_decision_does_not_undo_a_regroup():
 def test_whether_a_job_counts_evictions(action, counts):
     policy = action and {"rules": [{"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]}]}
     assert counts_evictions({"spec": {"podFailurePolicy": policy}}) == counts
+
+
+def test_a_regroup_that_a_release_overtook_says_how_to_go_on():
+    stage = Stage(a=2)
+    stage.gang("g", 2)
+    stage.plan()
+    stage.release("g", 1)
+    stage.edit_group("g", asked_generation=1)
+    stage.run()
+    assert stage.state("g") == ("Waiting", "Regrouping")
+    assert "readygate regroup podgroup/g --evict" in stage.status("g").message
