@@ -8,6 +8,7 @@ from readygate.events.facts import GroupFact, PodFact
 from readygate_group_planner.diagnosis import Diagnosis
 from readygate_group_planner.placement import OpenPlacement
 from readygate_group_planner.search import Query
+from readygate_group_planner.stalls import Stalls
 
 
 @dataclass(eq=False)
@@ -24,6 +25,7 @@ class Group:
     query: Query | None = None  # what it asks for
     obstacle: Cause | None = None  # why it does not ask, or may not have it
     placement: OpenPlacement | None = None
+    stalls: Stalls = field(default_factory=Stalls)
     lacks_room: bool = False
     diagnosis: Diagnosis | None = None
     sought_earmark: bool = False

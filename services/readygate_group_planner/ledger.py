@@ -7,7 +7,7 @@ from math import inf
 
 from readygate.api.tenant import TenantSpec
 from readygate.decisions.groups import Cause
-from readygate.decisions.tenants import Demand, Usage, demand_of, never_fits, tenancy_of
+from readygate.decisions.tenants import Demand, Usage, demand_of, has_room_in_flight, never_fits, tenancy_of
 from readygate.events.facts import NamespaceFact, PodFact, TenantFact
 from readygate.timers import Timers
 
@@ -32,6 +32,8 @@ class Account:
         """`promised`: the group has its placement, and does not give way to other placements."""
         if broken := never_fits(demand, self.limits):
             return self._over(broken, "is too low for the group even with nothing else active", False)
+        if not has_room_in_flight(0, 1, self.limits):
+            return self._over(["maxInFlight"], "is 0, which lets nothing go", False)
         ahead = [amounts for place, amounts in self.places.values() if place < rank]
         if broken := self.active.exceeded_by(demand, self.limits):
             return self._over(broken, "is used up by its active pods", keeps_place=not ahead)

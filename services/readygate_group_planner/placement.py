@@ -30,6 +30,8 @@ class OpenPlacement:
     nodes: dict[str, str]  # by member UID, in the order of release
     exposed: bool = False  # the releaser may have seen it
     begun: bool = False
+    moved_at: float | None = None  # when it was first judged
+    stalled: bool = False  # withdrawn because nothing came of it
     withdrawn_at: float | None = None
     needs_check: bool = False  # the room around it has changed
     annotations: dict[str, str] = field(default_factory=dict)

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 from readygate.api.group import GroupSpec, GroupStatus
 from readygate.decisions.groups import Ask, Cause, Roster, ask_of, awaits_group, roster_of
-from readygate.decisions.tenants import demand_of
+from readygate.decisions.tenants import DEFAULT_LIMITS, demand_of
 from readygate.events.facts import GroupFact
 from readygate.timers import Timers
 from readygate_group_planner import lifecycle, provisioning
 from readygate_group_planner.group import Group
 from readygate_group_planner.outbox import Outbox
 from readygate_group_planner.placement import OpenPlacement, open_inherited
-from readygate_group_planner.queue import News, Queue
+from readygate_group_planner.queue import News, Queue, place_in_line
 from readygate_group_planner.report import report
 from readygate_group_planner.search import Query
+from readygate_group_planner.stalls import PATIENCE, stall_cause
 from readygate_group_planner.world import World
 
 SCHEDULER_PROOF_LASTS = 5.0
@@ -39,12 +40,13 @@ class Planner:
         self._open: dict[str, OpenPlacement] = {}
         self._reviews = Timers()
         self._reports = Timers()
+        self._stalls = Timers()  # when a placement stalls, or may be tried again
 
     def step(self, now: float, pods_complete_at: float, may_go_on: Callable[[], bool] = lambda: True) -> None:
         """Afterwards the outbox holds nothing that the facts contradict. `may_go_on` bounds only new planning."""
         world = self.world
         world.settle(now)
-        world.dirty.update(self._reviews.pop_due(now))
+        world.dirty.update(self._reviews.pop_due(now), self._stalls.pop_due(now))
         world.dirty.update(key for key, placement in self._open.items() if placement.is_void(pods_complete_at))
         self.outbox.to_report.update(self._reports.pop_due(now))
         for key in world.dirty:  # all room is reserved before any placement is judged
@@ -63,7 +65,7 @@ class Planner:
         return bool(self.queue.awake or self.world.dirty or self.world.ledger.changed or self.world.room.has_freed)
 
     def next_due(self) -> float:
-        return min(self._reviews.next_due(), self._reports.next_due())
+        return min(self._reviews.next_due(), self._reports.next_due(), self._stalls.next_due())
 
     def scheduler_seen(self, now: float) -> None:
         self._scheduler_seen_at = now
@@ -142,6 +144,8 @@ class Planner:
         self._set_wish(group, wish)
         if group.placement:
             self._judge_placement(group, group.placement, now, pods_complete_at)
+        if not group.placement and now < group.stalls.retry_at:
+            self._stalls.set(group.key, group.stalls.retry_at)
         if was_placing and not group.placement:
             world.dirty.add(group.key)  # now it may be planned, expire or regroup
         self.queue.update(group)
@@ -149,6 +153,7 @@ class Planner:
         self.outbox.to_report.add(group.key)
         if not (fact or group.members or group.placement or group.key in world.dirty):
             self._reviews.clear(group.key)
+            self._stalls.clear(group.key)
             del world.groups[group.key]
 
     def _advance(self, group: Group, fact: GroupFact, spec: GroupSpec, now: float) -> Ask | Cause | None:
@@ -200,12 +205,15 @@ class Planner:
     def _judge_placement(self, group: Group, placement: OpenPlacement, now: float, pods_complete_at: float) -> None:
         pending = placement.pending(group.members)
         is_stored = bool(group.stored.placement and group.stored.placement.id == placement.record.id)
-        if placement.begun or (pending and self._holds(group, placement)):
+        self._watch_for_a_stall(group, placement, now)
+        if placement.begun or (pending and not placement.stalled and self._holds(group, placement)):
             placement.withdrawn_at = None
         elif placement.withdrawn_at is None:
             placement.withdrawn_at = now
         placement.needs_check = False
         if not pending or placement.is_void(pods_complete_at):
+            if placement.stalled and pending:
+                group.stalls.note(pending, group.members, now)
             group.status = lifecycle.closed(group.status, placement)
             self._set_open(group, None)
             self._reserve(group)
@@ -215,8 +223,36 @@ class Planner:
             if spec := placement.group.spec:
                 placement.annotations = provisioning.member_annotations(spec, group.status.provisioning)
             self.outbox.publish(group.key, placement.event(group.members))
+        elif placement.stalled and group.fact and (query := group.query):
+            group.obstacle = stall_cause(query.account)
+            self.outbox.publish(group.key, place_in_line(group.fact, query.head(query.ask.need)))
         elif placement.withdrawn_at is not None:
             self.outbox.publish(group.key, None)
+
+    def _watch_for_a_stall(self, group: Group, placement: OpenPlacement, now: float) -> None:
+        if placement.begun:
+            group.stalls.count = 0
+        if placement.begun or placement.stalled or not placement.record.whole:
+            return
+        account = self.world.ledger.account(group.namespace)
+        limits = account.limits if account else DEFAULT_LIMITS
+        placement.moved_at = max(placement.moved_at or now, self.working_since)
+        due = placement.moved_at + group.stalls.patience(len(placement.nodes), limits)
+        if now >= due:  # only now, since this looks at every group
+            due += self._debt(group, placement.moved_at, limits.releases_per_second)
+        placement.stalled = now >= due
+        if not placement.stalled:
+            self._stalls.set(group.key, due)
+
+    def _debt(self, group: Group, at: float, rate: float) -> float:
+        """At most how many seconds of its rate the tenant then owed for a gang that had gone whole."""
+        account_of = self.world.ledger.account
+        account, paid_at = account_of(group.namespace), at
+        for other in self.world.groups.values():
+            is_same_tenant = account_of(other.namespace) is account if account else other.namespace == group.namespace
+            if is_same_tenant and (went_at := other.status.released_at) and went_at <= at + PATIENCE:
+                paid_at = max(paid_at, went_at + len(other.members) / rate)
+        return paid_at - at
 
     def _holds(self, group: Group, placement: OpenPlacement) -> bool:
         query, pending, record = group.query, placement.pending(group.members), group.status.placement

@@ -13,6 +13,7 @@ from readygate_group_planner.outbox import Outbox
 from readygate_group_planner.placement import OpenPlacement, open_new
 from readygate_group_planner.room import Changes
 from readygate_group_planner.search import Query, Search
+from readygate_group_planner.stalls import stall_cause
 from readygate_group_planner.world import World
 
 DIAGNOSIS_IS_SHARED_FOR = 1.0
@@ -27,6 +28,13 @@ class News:
     def reaches(self, query: Query) -> bool:
         """Whether it may change where the members fit, apart from room on the nodes that it names."""
         return query.is_moved_by(self.room) or not self.claims.isdisjoint(query.claims)
+
+
+def place_in_line(fact: GroupFact, quorum: Query) -> Placement:
+    members = tuple(PlacedMember(pod.name, pod.uid) for pod in quorum.ask.members)
+    return Placement(
+        namespace=fact.namespace, name=fact.name, group_uid=fact.uid, id="", members=members, committed=False
+    )
 
 
 class Queue:
@@ -73,10 +81,13 @@ class Queue:
         if account:
             quorum = query.head(query.ask.need)
             if over := account.refusal(key, query.rank, quorum.quota_demand):
-                self._wait_for_quota(group, fact, quorum, over)
+                self._wait_for_tenant(group, fact, quorum, over)
                 return None
             if account.refusal(key, query.rank, query.quota_demand):
                 allowed = query.head(account.most_allowed(key, query.rank, query.ask.members))
+        if group.stalls.hold_back(query.ask, now):
+            self._wait_for_tenant(group, fact, query.head(query.ask.need), OverQuota(stall_cause(account), True))
+            return None
         if group.obstacle:
             group.obstacle = None
             self._outbox.to_report.add(key)
@@ -120,7 +131,7 @@ class Queue:
             self._diagnoses[asked] = diagnosis
         return diagnosis
 
-    def _wait_for_quota(self, group: Group, fact: GroupFact, quorum: Query, over: OverQuota) -> None:
+    def _wait_for_tenant(self, group: Group, fact: GroupFact, quorum: Query, over: OverQuota) -> None:
         """It reserves nothing. If it would fit, it keeps a place in its tenant's queue."""
         if group.obstacle != over.cause:
             group.obstacle = over.cause
@@ -128,10 +139,7 @@ class Queue:
         self._note_room(group, None)
         place = None
         if over.keeps_place:
-            members = tuple(PlacedMember(pod.name, pod.uid) for pod in quorum.ask.members)
-            place = Placement(
-                namespace=fact.namespace, name=fact.name, group_uid=fact.uid, id="", members=members, committed=False
-            )
+            place = place_in_line(fact, quorum)
             # A place that is held is not checked against the room again: that would cost a plan for each pod that ends.
             if self._outbox.placements.get(group.key) != place and not self.search.find(quorum):
                 place = None
