@@ -152,6 +152,8 @@ class Dispatcher:
             follower = queue.finishing.pop(next(iter(queue.finishing)))
             follower.is_due = False
             return follower
+        if self.ledger.backlog.is_sorting(queue):
+            return None
         unit = queue.take(now, lambda inputs: self._proof.covers(inputs, now))
         if unit is None:
             self._queue_timers.set(name, queue.ready_at)
@@ -175,6 +177,8 @@ class Dispatcher:
             key = self._due_deadlines.popitem()[0]
             if (entry := self.ledger.gated.get(key)) is None or entry.standing is None:
                 continue
+            if self.ledger.backlog.has(entry.queue, key):
+                continue  # its standing is out of date, and its timer is set again with the new one
             tenant = entry.queue.tenancy.name
             since = self._serving_since(tenant)
             if since is None or now < entry.queue.not_before:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from readygate.api import names
@@ -12,6 +12,7 @@ from readygate.events import facts
 from readygate.events.verdicts import PlacedMember, Placement, PodVerdict
 from readygate.events.watermark import CLOCK_SKEW
 from readygate.timers import Timers
+from readygate_gate_releaser.backlog import Backlog
 from readygate_gate_releaser.tenant_queue import TenantQueue, Unit
 from readygate_gate_releaser.writes import Release
 
@@ -54,6 +55,7 @@ class Ledger:
         self.claims: dict[str, Release] = {}  # counted as released, though the facts don't show it yet
         self.failed: dict[str, tuple[int, float]] = {}  # by unit: how often, and until when it is left alone
         self.stirred: set[TenantQueue] = set()  # those that may be able to release more than before
+        self.backlog = Backlog()
         self.deadlines = Timers()  # when to look at a pod's expiry
         self._inputs = inputs
         self._queue_of: dict[str, TenantQueue] = {}  # by served namespace
@@ -71,7 +73,7 @@ class Ledger:
         self._dirty_pods[key] = None
 
     def verdict_changed(self, key: str) -> None:
-        self._dirty_pods |= dict.fromkeys(self._waiting.get(key, ()))
+        self._defer(self._waiting.get(key, ()))
 
     def placement_changed(self, key: str) -> None:
         self._dirty_groups.add(_GANG + key)
@@ -86,16 +88,18 @@ class Ledger:
         self._policies_changed = True
 
     def next_change(self) -> float:
-        return self._timers.next_due()
+        return 0.0 if self.backlog else self._timers.next_due()
 
     def refresh(self, now: float, tenants_known_at: float) -> None:
         if self._policies_changed:
             self._policies_changed = False
             self.policies = Policies(self._inputs.policies.values(), self.policies.prefixes)
-            self._dirty_pods |= dict.fromkeys(self.gated)
+            self._defer(self.gated)
         if self._dirty_namespaces:
             self._assign_namespaces()
         self._dirty_pods |= dict.fromkeys(self._timers.pop_due(now))
+        self.stirred.update(self.backlog)
+        self._dirty_pods |= dict.fromkeys(self.backlog.take())
         while self._dirty_pods or self._dirty_groups:
             pods, self._dirty_pods = self._dirty_pods, {}
             for key in pods:
@@ -127,6 +131,10 @@ class Ledger:
                 return False
         pods = (each.pod for each in (release, *release.followers))
         return not any(standing_of(pod, self.policies, self._inputs.verdicts).reason for pod in pods)
+
+    def _defer(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            self.backlog.add(self.entries[key].queue, key)
 
     def _assign_namespaces(self) -> None:
         names_, self._dirty_namespaces = self._dirty_namespaces, set()

@@ -122,7 +122,9 @@ class Bench:
         """Carries out what can be done now, and returns the pods' names."""
         self.prove()
         written = []
-        while len(written) < at_most and (write := self.next_write()):
+        while len(written) < at_most and ((write := self.next_write()) or self.ledger.backlog):
+            if write is None:
+                continue
             assert self.dispatcher.may_write(write, self.now) and self.apply(write)
             self.dispatcher.book(write, Outcome.WRITTEN, self.now)
             written.append(write.pod.name)

@@ -30,11 +30,33 @@ def gang(bench, size, gates=(), **placement):
 def test_one_tenants_20000_pods_do_not_go_ahead_of_anothers_one(bench):
     for name in ("flood", "modest"):
         bench.tenant(name, **UNLIMITED)
+    bench.policy("data", signal="go")
     for number in range(20_000):
-        bench.pod(f"p{number}", "flood")
-    bench.drain(at_most=100)
-    bench.pod("single", "modest")
-    assert "single" in bench.drain(at_most=2)
+        bench.pod(f"p{number}", "flood", DATA)
+    bench.drain()
+    bench.signal("go", "flood")
+    bench.pod("early", "modest")
+    assert bench.drain(at_most=1) == ["early"]
+    assert bench.ledger.backlog, "it must not have waited for the others to be queued"
+    assert bench.drain(at_most=2) == ["p0", "p1"]
+    bench.pod("late", "modest")
+    assert "late" in bench.drain(at_most=2)
+
+
+def test_verdicts_that_keep_changing_do_not_stop_a_tenant(bench):
+    bench.tenant("t")
+    bench.policy("data", signal="go")
+    for number in range(1200):
+        bench.pod(f"p{number}", "t", DATA)
+    bench.drain()
+    bench.pod("free", "t")
+    for turn in range(4):
+        bench.signal("go", "t", ready=False, message=str(turn))
+        bench.prove()
+        write = bench.next_write()
+        if write:
+            break
+    assert write.pod.name == "free"
 
 
 def test_competing_tenants_share_by_weight(bench):
