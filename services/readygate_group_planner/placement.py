@@ -30,7 +30,8 @@ class OpenPlacement:
     nodes: dict[str, str]  # by member UID, in the order of release
     exposed: bool = False  # the releaser may have seen it
     begun: bool = False
-    moved_at: float | None = None  # when it was first judged
+    moved_at: float | None = None  # when it was first judged, or a member last left it
+    left: int = 0  # how many were pending then
     stalled: bool = False  # withdrawn because nothing came of it
     withdrawn_at: float | None = None
     needs_check: bool = False  # the room around it has changed

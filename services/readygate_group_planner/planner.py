@@ -141,7 +141,7 @@ class Planner:
         elif fact:
             unmanaged = Cause("NamespaceNotManaged", "the namespace lacks the label readygate.dev/managed")
             wish = Cause("InvalidSpec", fact.error) if fact.error else unmanaged
-        self._set_wish(group, wish)
+        self._set_wish(group, wish, now)
         if group.placement:
             self._judge_placement(group, group.placement, now, pods_complete_at)
         if not group.placement and now < group.stalls.retry_at:
@@ -193,11 +193,12 @@ class Planner:
         group.roster = roster_of(group.members.values(), fact.uid, group.status, world.policies, world.verdicts, now)
         return group.roster
 
-    def _set_wish(self, group: Group, wish: Ask | Cause | None) -> None:
+    def _set_wish(self, group: Group, wish: Ask | Cause | None, now: float) -> None:
         if not isinstance(wish, Ask) or not group.fact:
             group.query, group.obstacle = None, wish if isinstance(wish, Cause) else None
             return
         rank = (-wish.members[0].priority, group.fact.created, group.key)
+        wish = group.stalls.put_last(wish, now)
         account, old = self.world.ledger.account(group.namespace), group.query
         if old is None or (old.ask, old.rank, old.account) != (wish, rank, account):
             group.query, group.obstacle = Query(group.key, wish, rank, account), None
@@ -205,7 +206,7 @@ class Planner:
     def _judge_placement(self, group: Group, placement: OpenPlacement, now: float, pods_complete_at: float) -> None:
         pending = placement.pending(group.members)
         is_stored = bool(group.stored.placement and group.stored.placement.id == placement.record.id)
-        self._watch_for_a_stall(group, placement, now)
+        self._watch_for_a_stall(group, placement, len(pending), now)
         if placement.begun or (pending and not placement.stalled and self._holds(group, placement)):
             placement.withdrawn_at = None
         elif placement.withdrawn_at is None:
@@ -229,15 +230,16 @@ class Planner:
         elif placement.withdrawn_at is not None:
             self.outbox.publish(group.key, None)
 
-    def _watch_for_a_stall(self, group: Group, placement: OpenPlacement, now: float) -> None:
-        if placement.begun:
-            group.stalls.count = 0
-        if placement.begun or placement.stalled or not placement.record.whole:
+    def _watch_for_a_stall(self, group: Group, placement: OpenPlacement, pending: int, now: float) -> None:
+        if pending < placement.left:
+            placement.moved_at, group.stalls.count = now, 0
+        placement.left = pending
+        if placement.begun or placement.stalled:
             return
         account = self.world.ledger.account(group.namespace)
         limits = account.limits if account else DEFAULT_LIMITS
         placement.moved_at = max(placement.moved_at or now, self.working_since)
-        due = placement.moved_at + group.stalls.patience(len(placement.nodes), limits)
+        due = placement.moved_at + group.stalls.patience(placement, group.roster.ready, limits)
         if now >= due:  # only now, since this looks at every group
             due += self._debt(group, placement.moved_at, limits.releases_per_second)
         placement.stalled = now >= due

@@ -4,7 +4,7 @@ import pytest
 
 from readygate.api.records import Seat
 from readygate_group_planner.placement import WITHDRAWAL_TAKES
-from readygate_group_planner.stalls import FIRST_BACKOFF, LONGEST_BACKOFF, PATIENCE
+from readygate_group_planner.stalls import FIRST_BACKOFF, LONGEST_BACKOFF, PATIENCE, PATIENCE_WHILE_OTHERS_WAIT
 from tests.unit.planner.stage import Stage
 
 
@@ -89,3 +89,51 @@ def test_a_tenant_that_lets_nothing_fly_gets_no_placement():
     stage.tenant(maxInFlight=1)
     stage.run()
     assert stage.racks("g") == "aaaa"
+
+
+def with_extras(nodes, *extras):
+    stage = Stage(a=nodes)
+    stage.gang("g", 4)
+    stage.run()
+    for name in extras:
+        stage.member(name, "g")
+    stage.plan()
+    return stage
+
+
+def placed(stage):
+    return [member.name for member in stage.placement("g").members if stage.placement("g").committed]
+
+
+@pytest.mark.parametrize("nodes", [5, 6])
+def test_a_stuck_extra_does_not_hold_up_a_replacement(nodes):
+    stage = with_extras(nodes, "stuck")
+    stage.edit("g-0", finished="Failed")
+    stage.member("replacement", "g")
+    stage.plan(PATIENCE_WHILE_OTHERS_WAIT + 1)
+    stage.plan(WITHDRAWAL_TAKES)
+    assert placed(stage) == ["replacement"]
+    stage.release("g")
+    stage.bind("g")
+    stage.plan(FIRST_BACKOFF)
+    assert placed(stage) == ["stuck"]
+
+
+def test_a_member_that_stalled_comes_last_also_after_its_backoff():
+    stage = with_extras(5, "stuck")
+    stage.plan(PATIENCE + 1)
+    stage.plan(WITHDRAWAL_TAKES)
+    assert not stage.world.room.reserved
+    stage.member("younger", "g")
+    stage.plan(FIRST_BACKOFF)
+    assert placed(stage) == ["younger"]
+
+
+def test_extras_that_go_slowly_are_no_stall():
+    stage = with_extras(7, "x", "y", "z", "has-no-room")
+    placement = stage.placement("g")
+    for _ in range(3):
+        stage.plan(PATIENCE_WHILE_OTHERS_WAIT - 1)
+        assert stage.placement("g") == placement
+        stage.release("g", 1)
+        stage.plan()
