@@ -19,12 +19,12 @@ MAX_MESSAGE_BYTES = 1_000_000  # just under NATS' default limit
 MAX_EVENT_BYTES = 4 * 2**20  # a placement of 5,000 members with the longest names takes 2.7 MiB
 _ZLIB_HEADER = b"\x78"  # no JSON starts with it
 _CHECKSUM_RANGE = 2**63
-_COPY_HEADERS = ("Nats-Stream", "Nats-Stream-Source")  # the server's marks on what it republishes or sources
+_COPY_HEADERS = {"Nats-Stream", "Nats-Stream-Source"}  # the server's marks on what it republishes or sources
 
 
 def position_in(headers: Mapping[str, str]) -> str:
     """A copy has none: the server copies between streams without asking who may publish to the second."""
-    return "" if any(name in headers for name in _COPY_HEADERS) else headers.get(POSITION_HEADER, "")
+    return headers.get(POSITION_HEADER, "") if _COPY_HEADERS.isdisjoint(headers) else ""
 
 
 def pack(event: bytes) -> bytes | None:
