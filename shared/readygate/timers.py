@@ -24,7 +24,8 @@ class Timers:
             self._heap = sorted((due, key) for key, due in self._due.items())
 
     def clear(self, key: str) -> None:
-        self.set(key, math.inf)
+        if key in self._due:  # most keys have no time, and this runs for every fact
+            self.set(key, math.inf)
 
     def next_due(self) -> float:
         while self._heap and self._due.get(self._heap[0][1]) != self._heap[0][0]:
@@ -32,7 +33,7 @@ class Timers:
         return self._heap[0][0] if self._heap else math.inf
 
     def pop_due(self, now: float) -> list[str]:
-        return list(self._pop_due(now))
+        return list(self._pop_due(now)) if self._heap and self._heap[0][0] <= now else []
 
     def _pop_due(self, now: float) -> Iterator[str]:
         while self.next_due() <= now:
