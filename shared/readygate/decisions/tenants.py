@@ -1,6 +1,6 @@
 """Which tenant a namespace belongs to, and what its limits allow."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -42,13 +42,14 @@ def queue_order(pods: Collection[PodFact]) -> tuple[int, float, int, str]:
 
 def demand_of(pods: Iterable[PodFact], limits: TenantSpec) -> Demand:
     """What the pods count for while they are active, in the things that this tenant limits."""
-    amounts: Counter[str] = Counter()
+    amounts: dict[str, int] = defaultdict(int)
+    quota = limits.quota_amounts
     for pod in pods:
         amounts[ACTIVE] += 1
         for resource, amount in pod.shape.requests:
-            if resource in limits.quota_amounts:
+            if resource in quota:
                 amounts[QUOTA + resource] += amount
-        if "pods" in limits.quota_amounts:
+        if "pods" in quota:
             amounts[QUOTA + "pods"] += 1
         if limits.batch and limits.batch.label in pod.labels:
             amounts[f"{BATCH}{pod.namespace}/{pod.labels[limits.batch.label]}"] += 1
