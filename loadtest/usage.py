@@ -1,11 +1,15 @@
 """What a process has used, as Linux counts it."""
 
+import time
 from pathlib import Path
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of all its living threads, to the nanosecond."""
-    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    """To the nanosecond, which /proc is not. 0 if the process has ended."""
+    try:
+        return time.clock_gettime(~pid << 3 | 2)  # the clock that clock_getcpuclockid(3) names
+    except OSError:
+        return 0.0
 
 
 def peak_mebibytes(pid: int) -> float:

@@ -78,7 +78,8 @@ async def storm(stage: Stage, trial: Trial, nodes: int, target: float, with_vari
         for _ in trial.each_run(f"{who}, single failures") if with_variants else ():
             singles.append(await fleet.fail_one_by_one(random.sample(names, min(SINGLE_FAILURES, size))))
         for run in trial.each_run(f"{who}, storm"):
-            storms.append(await fleet.report(names, works=False))
+            with stage.accounting(trial, f"a node, {who}", size):
+                storms.append(await fleet.report(names, works=False))
             trial.count(f"nodes tainted by {who}", fleet.watch.counts[HELD])
             if run + 1 < trial.runs or with_variants:
                 await fleet.report(names, works=True)

@@ -67,8 +67,10 @@ async def one_signal(stage: Stage, trial: Trial) -> None:
         async with watching(stage.kube, PODS, gate_state, plain) as watch:
             for _ in trial.each_run("the floor"):
                 pods = [objects.pod(name, {"policy": plain}, gate=objects.FLOOR_GATE) for name in names]
-                made.floor.append(await _add_pods(stage, watch, plain, pods))
-                freed.floor.append(await _free_by_hand(stage, watch, plain, dict.fromkeys(names, _WITHOUT_GATE)))
+                with stage.accounting(trial, "a creation, the floor", size):
+                    made.floor.append(await _add_pods(stage, watch, plain, pods))
+                with stage.accounting(trial, "a release, the floor", size):
+                    freed.floor.append(await _free_by_hand(stage, watch, plain, dict.fromkeys(names, _WITHOUT_GATE)))
                 await _clear(stage, watch, plain)
     async with watching(stage.kube, PODS, gate_state, namespace) as watch:
         for run in trial.each_run("Readygate"):
@@ -76,10 +78,12 @@ async def one_signal(stage: Stage, trial: Trial) -> None:
                 await _clear(stage, watch, namespace)
             await stage.settle()
             pods = [objects.pod(name, {"policy": namespace}) for name in names]
-            made.runs.append(await _add_pods(stage, watch, namespace, pods))
+            with stage.accounting(trial, "a creation, Readygate", size):
+                made.runs.append(await _add_pods(stage, watch, namespace, pods))
             await stage.settle()
             async with stage.counting(API_SERVER, "apiserver_request_total") as requests:
-                freed.runs.append(await _free_by_signal(stage, watch, namespace, size))
+                with stage.accounting(trial, "a release, Readygate", size):
+                    freed.runs.append(await _free_by_signal(stage, watch, namespace, size))
                 await stage.settle()  # so that the status writes that follow are counted
             writes = requests.of(verb=WRITES) - requests.of(verb=WRITES, resource="leases|signals")
             trial.figure("API writes per released pod", "", at_most=1.05).runs.append(writes / size)
@@ -110,7 +114,8 @@ async def gangs(stage: Stage, trial: Trial) -> None:
             }
             for _ in trial.each_run("the floor"):
                 await _add_pods(stage, watch, plain, pods)
-                freed.floor.append(await _free_by_hand(stage, watch, plain, specs))
+                with stage.accounting(trial, "a member, the floor", len(pods)):
+                    freed.floor.append(await _free_by_hand(stage, watch, plain, specs))
                 await _clear(stage, watch, plain)
     async with watching(stage.kube, PODS, gate_state, namespace) as watch:
         for run in trial.each_run("Readygate"):
@@ -120,7 +125,8 @@ async def gangs(stage: Stage, trial: Trial) -> None:
             await for_each(groups, lambda name: stage.client.create(GROUPS, objects.group(name, MEMBERS), namespace))
             await _add_pods(stage, watch, namespace, members(namespace))
             await stage.settle()
-            freed.runs.append(await _free_by_signal(stage, watch, namespace, len(pods)))
+            with stage.accounting(trial, "a member, Readygate", len(pods)):
+                freed.runs.append(await _free_by_signal(stage, watch, namespace, len(pods)))
             trial.count("gangs whole in one rack", _count_placed(await stage.kube.list(PODS, namespace)))
 
 

@@ -1,10 +1,11 @@
 """A sandbox as the rows use it: through its API server, and the metrics of its processes."""
 
 import json
+import os
 import secrets
 import time
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from rich.console import Console
 
 from loadtest import objects
 from loadtest.end_to_end.client import Client, bare_client, for_each
+from loadtest.results import Trial
+from loadtest.usage import cpu_seconds
 from loadtest.waiting import until_passes
 from readygate.errors import ReadygateError
 from readygate.events.watermark import CLOCK_SKEW
@@ -39,7 +42,10 @@ class Stage:
     services: list[Child]  # none on a sandbox that is not ours to stop
 
     def process(self, name: str) -> Json:
-        return dict(json.loads((self.folder / STATE_FILE).read_text())["processes"][name][0])
+        return dict(self._processes()[name][0])
+
+    def _processes(self) -> Json:
+        return dict(json.loads((self.folder / STATE_FILE).read_text())["processes"])
 
     async def namespace(self, managed: bool = True) -> str:
         name = f"bench-{secrets.token_hex(4)}"
@@ -63,6 +69,7 @@ class Stage:
         for child in self.services:
             child.kept_down = True
             child.process.kill()
+            child.process.wait()
         yield
         for child in self.services:
             child.kept_down = False
@@ -91,6 +98,16 @@ class Stage:
         async with aiohttp.request("GET", url, ssl=credentials.tls, headers=headers, raise_for_status=True) as response:
             lines = [line for line in (await response.text()).splitlines() if line.startswith(name + "{")]
         return [sample for family in text_string_to_metric_families("\n".join(lines)) for sample in family.samples]
+
+    @contextmanager
+    def accounting(self, trial: Trial, what: str, count: int) -> Iterator[None]:
+        """Notes where the CPU went during the block, for each of `count` objects."""
+        pids = {name: each[0]["pid"] for name, each in self._processes().items()} | {"the load": os.getpid()}
+        before = {name: cpu_seconds(pid) for name, pid in pids.items()}
+        yield
+        for name, pid in pids.items():
+            if spent := cpu_seconds(pid) - before[name]:
+                trial.figure(f"CPU for {what}: {name}", "ms").runs.append(1000 * spent / count)
 
     @asynccontextmanager
     async def counting(self, process: str, name: str) -> AsyncIterator["Increase"]:
