@@ -63,14 +63,17 @@ def after_releases(
     now: float,
 ) -> GroupStatus:
     """Takes note that members have gone, whoever let them, or that none of them is left."""
-    if status.released_at:
-        is_over = not roster.released and roster.gated and not placement
-        return afresh(_after_a_finished_run(status, spec, roster), now) if is_over else status
     seated = [
         pod
         for pod in roster.staying
         if pod.seat and (pod.seat.group_uid, pod.seat.generation) == (fact.uid, status.generation)
     ]
+    if status.released_at:
+        if not roster.released and roster.gated and not placement:
+            return afresh(_after_a_finished_run(status, spec, roster), now)
+        # While we were away, one run may have ended and a person released the next elsewhere.
+        held = domain_held_by(seated, spec.topology_keys, {})
+        return status.but(domain=held) if held and held != status.domain and not placement else status
     if placement and placement.begun and placement.group.uid == fact.uid:
         domain = placement.domain
     elif seated or (roster.staying and len(roster.staying) + len(roster.succeeded) >= spec.min_count):

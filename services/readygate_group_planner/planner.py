@@ -186,7 +186,7 @@ class Planner:
             return Cause("Regrouping", "a new generation was asked for")
         if now < group.paused_until:
             return Cause("Queued", "the API server refused a write of this status; see group-planner's log")
-        return ask_of(spec, group.status, roster, nodes)
+        return ask_of(spec, group.status, roster, nodes, fact.tie)
 
     def _take_roll(self, group: Group, fact: GroupFact, now: float) -> Roster:
         world = self.world

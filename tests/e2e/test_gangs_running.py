@@ -1,9 +1,17 @@
 """Gangs after their release: replacements, lost nodes, new generations, autoscaling and outages."""
 
+import asyncio
 import json
 import time
 from contextlib import suppress
 
+import pytest
+
+from readygate.errors import ReadygateError
+from readygate.kube import connect
+from readygate_cli.manual.batch import Target, read_batch
+from readygate_cli.manual.release import release_pods
+from readygate_cli.manual.session import Session
 from tests.harness import objects
 from tests.harness.api import ApiError
 from tests.harness.gangs import Site, side_by_side
@@ -188,6 +196,41 @@ def test_a_release_that_a_crash_cut_short_is_finished_in_the_same_domain(cluster
         site.gang("rival", 1, nodeSelector={RACK: site.rack("a")})
     site.runs_in("train", "a", 3)
     site.waits("rival", "NoDomainFits")
+
+
+def test_a_release_by_hand_never_splits_a_gang(cluster):
+    side_by_side(cluster, the_planner_commits_after_the_command_has_read, the_first_member_is_refused)
+
+
+def the_planner_commits_after_the_command_has_read(cluster):
+    site = Site(cluster, a=1, b=1)
+    site.gang("train", 2)
+    site.waits("train", "NoDomainFits")
+
+    async def release_too_late():
+        async with connect(cluster.kubeconfig) as kube:
+            batch = await read_batch(kube, Target("podgroup", "train", site.namespace))
+            await asyncio.to_thread(site.add_rack, "a", 1)
+            await asyncio.to_thread(site.runs_in, "train", "a", 2)
+            await release_pods(Session(kube, "test", "a race", dry_run=False), batch, site.rack("b"), force=False)
+
+    with pytest.raises(ReadygateError, match=f"placed in {RACK}={site.rack('a')}"):
+        asyncio.run(release_too_late())
+    assert "readygate.dev/tie" not in annotations_of(cluster.get("PodGroup", "train", site.namespace))
+
+
+def the_first_member_is_refused(cluster):
+    site = Site(cluster, a=1, b=1)
+    _refuse_updates_of(cluster, site, "manual-0")
+    site.gang("manual", 2)
+    arguments = ("podgroup/manual", "-n", site.namespace, "--domain", site.rack("b"), "--reason", "urgent")
+    result = cluster.readygate("release", *arguments)
+    assert result.returncode == 1 and "first member" in result.stderr, result.stderr
+    site.add_rack("a", 1)
+    site.waits("manual", "StickyDomainFull")
+    cluster.delete("ValidatingAdmissionPolicyBinding", site.namespace)
+    site.add_rack("b", 2)
+    site.runs_in("manual", "b", 2)
 
 
 def _refuse_updates_of(cluster, site, name):

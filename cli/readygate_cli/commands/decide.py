@@ -36,7 +36,12 @@ def release(
         str | None, typer.Argument(metavar="[KIND/NAME]", help="pod/NAME, podgroup/NAME or node/NAME. Or use -l.")
     ] = None,
     reason: Reason = "",
-    force: Annotated[bool, typer.Option("--force", help="Go past the tenant's quota, or a group's minCount.")] = False,
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force", help="Go past the tenant's quota, a group's minCount, or others' gates on its members."
+        ),
+    ] = False,
     domain: Annotated[str | None, typer.Option(metavar="KEY=VALUE", help="Where a group with a topology goes.")] = None,
     rule: Annotated[str | None, typer.Option(metavar="NAME", help="For a node: the rule whose taint to lift.")] = None,
     duration: Annotated[

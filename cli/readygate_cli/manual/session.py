@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from readygate.api import names, records
-from readygate.api.records import Change, Evidence
+from readygate.api.records import Change, Evidence, Tie
+from readygate.decisions.groups import describe_domain
 from readygate.decisions.pod_patches import Patch
 from readygate.errors import ReadygateError
 from readygate.events.facts import GroupFact, PodFact
@@ -75,3 +76,20 @@ class Session:
             patch = {"metadata": {"uid": group.uid, "annotations": {names.DECISION_ANNOTATION: decision}}}
             await self.kube.patch(GROUPS, group.name, patch, group.namespace)
         self.say("PodGroup", group.key, action.lower())
+
+    async def tie_group(self, group: GroupFact, tie: Tie, tenant: str) -> bool:
+        """False if the group has changed since it was read. The planner's commit has the same guard, so one loses."""
+        annotations = {
+            names.DECISION_ANNOTATION: records.write(records.DECISION, self.change("Tied", tenant)),
+            names.TIE_ANNOTATION: records.write(records.TIE, tie),
+        }
+        metadata = {"uid": group.uid, "resourceVersion": group.resource_version, "annotations": annotations}
+        try:
+            if not self.dry_run:
+                await self.kube.patch(GROUPS, group.name, {"metadata": metadata}, group.namespace)
+        except ApiError as error:
+            if error.conflict:
+                return False
+            raise
+        self.say("PodGroup", group.key, "tied", f"to {describe_domain(tie.domain)}")
+        return True

@@ -17,6 +17,7 @@ RELEASE_ANNOTATION = PREFIX + "release"
 DEADLINES_ANNOTATION = PREFIX + "deadlines"
 DECISION_ANNOTATION = PREFIX + "decision"
 GENERATION_ANNOTATION = PREFIX + "generation"  # the one that `readygate regroup` asks for
+TIE_ANNOTATION = PREFIX + "tie"  # the domain that `readygate release` chose
 
 MIN_COUNT_ANNOTATION = PREFIX + "min-count"
 TOPOLOGY_KEY_ANNOTATION = PREFIX + "topology-key"

@@ -76,6 +76,14 @@ class Seat(Model):
     node: str = ""
 
 
+class Tie(Model):
+    """The domain into which a person is releasing a gang. It holds until the first member has gone, or a regroup."""
+
+    domain: dict[str, str]
+    first_member: str  # its UID
+    generation: int = 0
+
+
 class Release(Change):
     gates: tuple[str, ...] = ()
     seat: Seat | None = None
@@ -85,6 +93,7 @@ READINESS = TypeAdapter(dict[str, RuleRecord])  # by rule name
 DEADLINES = TypeAdapter(dict[str, Deadline])  # by gate
 RELEASE = TypeAdapter(Release)
 DECISION = TypeAdapter(Change)
+TIE = TypeAdapter(Tie)
 
 
 def read(form: TypeAdapter[T], annotations: Mapping[str, str], key: str) -> T | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from readygate.api import names
 from readygate.api.group import MAX_MEMBERS, GroupSpec, GroupStatus, MemberCounts
+from readygate.api.records import Tie
 from readygate.decisions.gates import Policies, standing_of
 from readygate.events.facts import PodFact
 from readygate.events.verdicts import PodVerdict
@@ -151,6 +152,13 @@ def domain_held_by(members: Iterable[PodFact], keys: tuple[str, ...], nodes: Map
     return {}
 
 
+def domain_tied_by(tie: Tie | None, keys: tuple[str, ...], generation: int, roster: Roster) -> dict[str, str]:
+    """Where a person's release is about to begin. Once it has, the members' seats tell. Empty if there is none."""
+    if tie is None or tie.generation != generation or tie.domain.keys() != set(keys):
+        return {}
+    return {key: tie.domain[key] for key in keys} if any(pod.uid == tie.first_member for pod in roster.waiting) else {}
+
+
 def describe_domain(domain: Mapping[str, str] | None) -> str:
     return ",".join(f"{key}={value}" for key, value in (domain or {}).items()) or "the cluster"
 
@@ -167,7 +175,9 @@ class Ask:
     mends: bool  # the group holds room already, and is short of minCount
 
 
-def ask_of(spec: GroupSpec, status: GroupStatus, roster: Roster, nodes: Mapping[str, Node]) -> Ask | Cause | None:
+def ask_of(
+    spec: GroupSpec, status: GroupStatus, roster: Roster, nodes: Mapping[str, Node], tie: Tie | None
+) -> Ask | Cause | None:
     """What the gated members ask for, or why they cannot ask yet. None if there is nothing to wait for."""
     if roster.superseded:
         count, example = len(roster.superseded), roster.superseded[0].name
@@ -194,6 +204,8 @@ def ask_of(spec: GroupSpec, status: GroupStatus, roster: Roster, nodes: Mapping[
         keys, domain = tuple(held), tuple(held.values())
     elif roster.released:
         domain = ()
+    elif tied := domain_tied_by(tie, keys, status.generation, roster):
+        domain = tuple(tied.values())
     members, contradiction = _without_contradictions(roster.ready, keys, domain, whole)
     if not members:
         return Cause("ConflictingConstraints", contradiction)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from readygate.api import names
 from readygate.api.group import GroupSpec, GroupStatus
 from readygate.api.policy import PolicySpec
-from readygate.api.records import Change, Deadline, RuleRecord, Seat
+from readygate.api.records import Change, Deadline, RuleRecord, Seat, Tie
 from readygate.api.rule import RuleSpec
 from readygate.api.signal import SignalSpec
 from readygate.api.tenant import TenantSpec
@@ -161,6 +161,7 @@ class GroupFact(ResourceFact):
     status: GroupStatus | None = None
     decision: Change | None = None  # a person's latest
     asked_generation: int = 0  # apart from `decision`, so that a later decision does not undo a regroup
+    tie: Tie | None = None
     derived_from: str = ""  # set if the planner made it: see `names.DERIVED_LABEL`
 
 

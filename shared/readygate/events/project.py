@@ -154,6 +154,7 @@ def project_group(raw: Raw) -> facts.GroupFact:
         status=GroupStatus.model_validate(raw["status"]) if raw.get("status") else None,
         decision=records.read(records.DECISION, annotations_of(raw), names.DECISION_ANNOTATION),
         asked_generation=int(asked) if asked.isdecimal() and len(asked) < 10 else 0,
+        tie=records.read(records.TIE, annotations_of(raw), names.TIE_ANNOTATION),
         derived_from=(raw["metadata"].get("labels") or {}).get(names.DERIVED_LABEL, ""),
     )
 

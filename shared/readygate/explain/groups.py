@@ -81,7 +81,7 @@ def _worked_out(inquiry: Inquiry, group: GroupFact, spec: GroupSpec, status: Gro
         return (Cause(reason, message, about, (member,), (regroup,)),)
     if roster.released and spec.topology_keys and not status.domain:
         inquiry.sees("nodes")  # they tell where its released members are
-    ask = groups.ask_of(spec, status, roster, inquiry.world.nodes)
+    ask = groups.ask_of(spec, status, roster, inquiry.world.nodes, group.tie)
     if ask is None:
         return _as_reported(group, status)
     if isinstance(ask, groups.Cause):

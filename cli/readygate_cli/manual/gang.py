@@ -1,0 +1,65 @@
+"""Whether a person may release a gang, and into which domain."""
+
+from dataclasses import dataclass
+
+from readygate.api.group import GroupStatus
+from readygate.api.records import Seat
+from readygate.decisions.groups import describe_domain, domain_held_by, domain_tied_by, roster_of
+from readygate.errors import ReadygateError, UsageError
+from readygate.events.facts import GroupFact
+from readygate.scheduling.packing import conflict
+from readygate_cli.manual.batch import Batch
+
+
+@dataclass(frozen=True, slots=True)
+class GangRelease:
+    seat: Seat
+    is_new_domain: bool
+    has_begun: bool  # some members have gone, so the rest should follow even if one cannot
+
+
+def plan_release(batch: Batch, group: GroupFact, asked: str | None, force: bool, now: float) -> GangRelease:
+    if group.spec is None:
+        raise ReadygateError(f"podgroup/{group.name} is invalid: {group.error}")
+    status, keys = group.status or GroupStatus(), group.spec.topology_keys
+    generation = max(status.generation, group.asked_generation)  # the planner may not have seen a regroup yet
+    roster = roster_of(batch.pods, group.uid, status.but(generation=generation), batch.policies, {}, now)
+    if roster.present < group.spec.min_count and not force:
+        raise ReadygateError(f"only {roster.present} of {group.spec.min_count} members exist: wait, or add --force")
+    for pod in () if force else roster.waiting:
+        if foreign := batch.policies.foreign_gates(pod):
+            raise ReadygateError(
+                f"{pod.name} has somebody else's gate {foreign[0]}, so the gang would not go whole: "
+                "have it removed, or add --force"
+            )
+    is_placed = generation == status.generation and (roster.released or status.placement)
+    placed = (
+        domain_held_by(roster.released, keys, {})
+        or (status.domain if is_placed else None)
+        or domain_tied_by(group.tie, keys, generation, roster)
+    )
+    domain = _parse_domain(asked, keys) if asked else placed
+    if keys and not domain:
+        raise UsageError(f"podgroup/{group.name} has no placement: choose one with --domain {keys[0]}=VALUE")
+    if placed and domain != placed:
+        raise ReadygateError(f"the group is placed in {describe_domain(placed)}: `readygate regroup` frees it")
+    if status.placement and domain != (status.domain or {}) and not force:
+        raise ReadygateError(
+            f"its placement in {describe_domain(status.domain)} is yet to be withdrawn: "
+            "wait, or add --force if group-planner is down"
+        )
+    if contradiction := conflict(batch.gated, tuple(domain), tuple(domain.values())):
+        raise ReadygateError(contradiction)
+    seat = Seat(group_uid=group.uid, generation=generation, domain=domain)
+    return GangRelease(seat, is_new_domain=bool(domain) and not placed, has_begun=bool(roster.staying))
+
+
+def _parse_domain(text: str, keys: tuple[str, ...]) -> dict[str, str]:
+    if not keys:
+        raise UsageError("the group has no topology, so it takes no --domain")
+    if len(keys) == 1 and "=" not in text:
+        return {keys[0]: text}
+    given = dict(pair.strip().partition("=")[::2] for pair in text.split(","))
+    if set(given) != set(keys):
+        raise UsageError(f"--domain must be {','.join(f'{key}=VALUE' for key in keys)}")
+    return {key: given[key] for key in keys}

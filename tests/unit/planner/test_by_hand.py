@@ -1,0 +1,95 @@
+"""A person's release of a gang, and how the planner keeps out of its way."""
+
+import pytest
+
+from readygate.api import names
+from readygate.api.records import Seat, Tie
+from readygate.errors import ReadygateError
+from readygate_cli.manual.batch import Batch
+from readygate_cli.manual.gang import plan_release
+from tests.unit.planner.stage import RACK, Stage
+from tests.unit.planner.test_runs import NEXT_JOB, ended
+
+
+def plan(stage, domain, force=False):
+    group = stage.groups["g"]
+    batch = Batch(stage.members("g"), {}, group, stage.world.policies, {}, {})
+    return plan_release(batch, group, domain, force, stage.now)
+
+
+def tie(stage, rack):
+    stage.edit_group("g", tie=Tie(domain={RACK: rack}, first_member=stage.pods["g-0"].uid))
+
+
+def waiting(**racks):
+    stage = Stage(**racks)
+    stage.gang("g", 2)
+    return stage
+
+
+def test_a_commit_that_lost_to_a_tie_is_never_published():
+    stage = waiting(a=2, b=3)
+    stage.plan(store=False)
+    tie(stage, "b")
+    stage.plan()
+    assert stage.placement("g").domain == stage.status("g").domain == {RACK: "b"}
+
+
+def test_a_tie_ends_with_its_run():
+    stage = waiting(a=2, b=3)
+    tie(stage, "b")
+    stage.run()
+    for index in range(2):
+        stage.edit(f"g-{index}", finished="Succeeded")
+        stage.member(f"next-{index}", "g", owner=NEXT_JOB)
+    stage.run(1)
+    assert stage.racks("g") == "aa"
+
+
+def test_a_tie_holds_against_planner_and_person_until_a_regroup():
+    stage = waiting(a=2, b=1)
+    tie(stage, "b")
+    stage.run()
+    assert (stage.state("g"), plan(stage, None).seat.domain) == (("Waiting", "StickyDomainFull"), {RACK: "b"})
+    with pytest.raises(ReadygateError, match="placed in rack=b"):
+        plan(stage, "a")
+    stage.edit_group("g", asked_generation=1)
+    assert plan(stage, "a").is_new_domain
+    stage.run()
+    assert stage.racks("g") == "aa"
+
+
+@pytest.mark.parametrize(("generation", "refusal"), [(0, "placed in rack=a"), (1, "yet to be withdrawn")])
+def test_a_person_cannot_release_beside_an_open_placement(generation, refusal):
+    stage = waiting(a=2, b=3)
+    stage.plan()
+    stage.edit_group("g", asked_generation=generation)
+    with pytest.raises(ReadygateError, match=refusal):
+        plan(stage, "b")
+
+
+def test_somebody_elses_gate_needs_force():
+    stage = waiting(a=2)
+    stage.edit("g-1", gates=(names.GANG_GATE, "example.com/review"))
+    with pytest.raises(ReadygateError, match="g-1 has somebody else's gate"):
+        plan(stage, "a")
+    assert plan(stage, "a", force=True).seat.domain == {RACK: "a"}
+
+
+def test_an_earlier_jobs_members_are_not_present():
+    stage = ended(3, NEXT_JOB)
+    stage.member("next-0", "g")
+    with pytest.raises(ReadygateError, match="only 1 of 4 members"):
+        plan(stage, "a")
+
+
+def test_extras_follow_a_run_that_a_person_released_while_the_planner_was_away():
+    stage = ended(4, NEXT_JOB)
+    for index in range(4):
+        seat = Seat(group_uid=stage.groups["g"].uid, domain={RACK: "b"})
+        stage.member(f"next-{index}", "g", gates=(), seat=seat, node_name=f"b{index}", released_at=stage.now)
+    stage.node("b4", "b")
+    stage.member("extra", "g")
+    stage.restart()
+    stage.run()
+    assert stage.racks("g") == "bbbbb"
