@@ -40,6 +40,7 @@ def world_of(*manifests, **more):
         if raw["kind"] == "Node":
             node = snapshot_node(raw, max_ages_of(facts.get("rules", {}).values()), NOW)
             facts.setdefault("nodes", {})[node.name] = node
+            facts.setdefault("images", {})[node.name] = project.project_images(raw)
         else:
             topic, to_fact = PROJECTIONS[raw["kind"]]
             facts.setdefault(topic, {})[to_fact(raw).key] = to_fact(raw)
@@ -153,6 +154,64 @@ def test_why_a_taint_stays(safeguards, conditions, root):
     world = world_of(objects.rule("r", safeguards=safeguards), objects.node("n", conditions=conditions, taints=taints))
     answer = why("node", "n", world, NOW)
     assert (answer.state, answer.root.reason, len(answer.causes)) == ("Held", root, 1)
+
+
+HELD = {"key": objects.rule_taint("r"), "effect": "NoSchedule"}
+RESERVED = {"key": "example.com/reserved", "effect": "NoSchedule"}
+UNREACHABLE = {"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}
+NODES = {
+    "fine": {},
+    "held": {"taints": [HELD], "conditions": {objects.DRIVER_READY: False}},
+    "due": {"taints": [HELD]},
+    "down": {"taints": [UNREACHABLE], "conditions": {objects.DRIVER_READY: True, "Ready": "Unknown"}},
+    "a-reserved": {"taints": [HELD, RESERVED], "conditions": {objects.DRIVER_READY: False}},
+}
+
+
+def node_like(name, has_image=False):
+    node = objects.node(name, **{"conditions": {objects.DRIVER_READY: True}} | NODES[name])
+    node["status"]["images"] = [{"names": ["example.com/work:1"]}] * has_image
+    return node
+
+
+@pytest.mark.parametrize(
+    ("requirement", "nodes", "root", "followed", "advice"),
+    [
+        ({"nodes": {"min": 1}}, {"fine": False}, "RateLimited", None, "Wait"),
+        ({"nodes": {"min": 2}}, {"fine": False}, "NotEnoughNodes", None, "Add nodes"),
+        ({"nodes": {"min": 2}}, {"fine": False, "held": False}, "ConditionFailing", "held", "Read what"),
+        ({"nodes": {"min": 1}}, {"down": False}, "NodeNotReady", "down", "Look at the node"),
+        ({"nodes": {"min": 1}}, {"due": False}, "ReleaseDue", None, "Or use the node"),
+        ({"nodes": {"min": 1}}, {"a-reserved": False}, "NotEnoughNodes", None, "Add nodes"),
+        ({"nodes": {"min": 1}}, {"a-reserved": False, "held": False}, "ConditionFailing", "held", "Read what"),
+        ({"images": {"minNodes": 1}}, {"fine": True}, "RateLimited", None, "Wait"),
+        ({"images": {"minNodes": 1}}, {"fine": False, "held": False}, "ImagesMissing", None, "Ask ml why"),
+        ({"images": {"minNodes": 1}}, {"a-reserved": True}, "ImagesMissing", None, "Ask ml why"),
+        ({"images": {"minNodes": 2}}, {"fine": True, "held": True}, "ConditionFailing", "held", "Read what"),
+    ],
+)
+def test_a_lack_of_nodes_or_images_is_followed_to_a_node_that_would_count(requirement, nodes, root, followed, advice):
+    world = world_of(
+        objects.rule("r"),
+        objects.policy("p", requirements=[requirement], owner="ml"),
+        objects.pod("a", "ns", gates=["readygate.dev/p"]),
+        *(node_like(name, has_image) for name, has_image in nodes.items()),
+    )
+    answer = why("pod", "ns/a", world, NOW)
+    assert (answer.root.reason, answer.root.about and answer.root.about.key) == (root, followed)
+    assert answer.reason in ("Queued", "NotEnoughNodes" if "nodes" in requirement else "ImagesMissing")
+    assert answer.advice[0].text.startswith(advice)
+
+
+def test_a_gang_is_not_sent_to_a_held_node_that_it_could_not_use_anyway():
+    world = world_of(
+        objects.rule("r"),
+        objects.pod_group("g", "ns", 1),
+        objects.pod("a", "ns", gates=["readygate.dev/gang"], group="g"),
+        node_like("a-reserved"),
+    )
+    answer = why("pod", "ns/a", world, NOW)
+    assert answer.reason == "NoDomainFits" and "release node/" not in text_of(answer)
 
 
 PLACED = {"releasedAt": format_time(NOW - 60), "domain": {objects.RACK: "r1"}}

@@ -1,7 +1,6 @@
 """Where a gang fits, or what stops it in the domain that comes nearest."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from readygate.api.group import GroupStatus
 from readygate.decisions.groups import Ask, describe_domain
@@ -12,7 +11,6 @@ from readygate.explain.answer import Advice, Cause, Ref
 from readygate.explain.inquiry import Inquiry
 from readygate.explain.words import counted, some_of
 from readygate.scheduling.cluster import Cluster
-from readygate.scheduling.filters import may_use
 from readygate.scheduling.packing import Packing, pack
 from readygate.scheduling.quantity import format_amount
 
@@ -57,7 +55,7 @@ def _nearest(inquiry: Inquiry, cluster: Cluster, ask: Ask, packing: Packing, unf
     held = [
         node
         for name in sorted(cluster.domains(ask.keys)[best.domain].keys() & unfit)
-        if (node := inquiry.world.nodes[name]) and any(not may_use(each, replace(node, taints=())) for each in shapes)
+        if (node := inquiry.world.nodes[name]) and any(nodes.would_suit(inquiry, each, node) for each in shapes)
     ]
     if others := [node.name for node in held[NODES_FOLLOWED:]]:
         refused.append(Cause("NodeExcluded", f"held or not Ready too: {some_of(others)}"))

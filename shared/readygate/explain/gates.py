@@ -1,13 +1,14 @@
 """What a pod's own gates wait for, apart from its group and its tenant."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from readygate.api import names
 from readygate.api.policy import PolicySpec, Requirement
-from readygate.decisions.holds import unfit_by
+from readygate.decisions.holds import is_down, unfit_by
 from readygate.decisions.requirements.base import name_for
-from readygate.events.facts import PodFact, PolicyFact
+from readygate.events.facts import NodeFact, PodFact, PolicyFact
 from readygate.events.verdicts import UnmetRequirement
 from readygate.explain import nodes
 from readygate.explain.answer import Advice, Cause, Ref, advise, by_hand
@@ -139,17 +140,21 @@ def _unmet(
         return replace(
             cause, about=about, advice=(advise(f"Ask {owner}, or look at it", "kubectl", "describe", *about.arguments),)
         )
+    world = inquiry.world
+    closed = (node for _, node in sorted(world.nodes.items()) if may_use(pod.shape, node))
     if requirement.images:
-        return replace(cause, advice=(Advice(f"Ask {owner} why the images are not pulled; the policy pulls none"),))
-    return replace(
-        cause, causes=_a_held_node(inquiry, pod), advice=(Advice("Add nodes: the policy causes no scale-up"),)
+        having = {name for name, listed in world.images.items() if listed.images.issuperset(pod.images)}
+        beneath = _a_held_node(inquiry, pod, (node for node in closed if node.name in having))
+        text = f"Or ask {owner} to pull them elsewhere" if beneath else f"Ask {owner} why the images are not pulled"
+        return replace(cause, causes=beneath, advice=(Advice(f"{text}; the policy pulls none"),))
+    unfit = (
+        node for node in world.nodes.values() if is_down(node) or unfit_by(world.rules.values(), node, inquiry.now)
     )
+    beneath = _a_held_node(inquiry, pod, chain(closed, unfit))
+    return replace(cause, causes=beneath, advice=(Advice("Add nodes: the policy causes no scale-up"),))
 
 
-def _a_held_node(inquiry: Inquiry, pod: PodFact) -> tuple[Cause, ...]:
-    """One that the pod could use but for a rule or its kubelet."""
-    for _, node in sorted(inquiry.world.nodes.items()):
-        is_suitable = may_use(pod.shape, replace(node, taints=())) is None
-        if is_suitable and (not node.ready or unfit_by(inquiry.world.rules.values(), node, inquiry.now)):
-            return nodes.obstacles_on(inquiry, node)
-    return ()
+def _a_held_node(inquiry: Inquiry, pod: PodFact, uncounted: Iterable[NodeFact]) -> tuple[Cause, ...]:
+    """One that would count but for a rule or its kubelet."""
+    found = (nodes.obstacles_on(inquiry, node) for node in uncounted if nodes.would_suit(inquiry, pod.shape, node))
+    return next(filter(None, found), ())

@@ -11,7 +11,8 @@ from readygate.explain import pipeline
 from readygate.explain.answer import Advice, Cause, Explanation, Ref, advise, by_hand
 from readygate.explain.inquiry import Inquiry
 from readygate.explain.words import brief
-from readygate.scheduling.types import Taint
+from readygate.scheduling.filters import may_use
+from readygate.scheduling.types import PodShape, Taint
 
 _SAID_OTHERWISE = tuple(f"node.kubernetes.io/{name}" for name in ("not-ready", "unreachable", "unschedulable"))
 
@@ -154,6 +155,13 @@ def _near_holds(inquiry: Inquiry, node: NodeFact) -> Iterator[Cause]:
             stall = pipeline.stall(inquiry, pipeline.FOR_NODES) if spec.changes_nodes else ()
             message = f"node {node.name} fails rule {name}, and is not tainted: {_why_untainted(spec, judgement)}"
             yield Cause("FailsRule", message, about, (*stall, *_unready(inquiry, spec, node, judgement)))
+
+
+def would_suit(inquiry: Inquiry, shape: PodShape, node: NodeFact) -> bool:
+    """Whether the pod could use the node if it were Ready and no rule held it."""
+    ours = {spec.taint.slot for _, spec in _rules_holding(inquiry, node)}
+    lasting = tuple(t for t in node.taints if (t.key, t.effect) not in ours and t.key not in _SAID_OTHERWISE)
+    return may_use(shape, replace(node, taints=lasting)) is None
 
 
 def obstacles_on(inquiry: Inquiry, node: NodeFact) -> tuple[Cause, ...]:
