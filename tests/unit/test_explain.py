@@ -214,6 +214,23 @@ def test_a_gang_is_not_sent_to_a_held_node_that_it_could_not_use_anyway():
     assert answer.reason == "NoDomainFits" and "release node/" not in text_of(answer)
 
 
+@pytest.mark.parametrize(
+    ("taints", "cordoned", "tolerated", "reasons"),
+    [
+        ([RESERVED], True, RESERVED, ["NodeCordoned"]),
+        ([HELD, RESERVED], False, HELD, ["ForeignTaint"]),
+        ([HELD, RESERVED], False, RESERVED, ["HeldByRule"]),
+        ([HELD], True, RESERVED, ["NodeCordoned", "HeldByRule"]),
+    ],
+)
+def test_the_nearest_miss_shows_all_that_closes_it_to_this_pod_and_no_more(taints, cordoned, tolerated, reasons):
+    pod = objects.pod("a", "ns", tolerations=[tolerated | {"operator": "Exists"}])
+    pod["status"] = {"conditions": [{"type": "PodScheduled", "reason": "Unschedulable"}]}
+    world = world_of(objects.rule("r"), objects.node("n", taints=taints, unschedulable=cordoned), pod)
+    miss = why("pod", "ns/a", world, NOW).causes[0].causes[-1]
+    assert [cause.reason for cause in miss.causes] == reasons
+
+
 PLACED = {"releasedAt": format_time(NOW - 60), "domain": {objects.RACK: "r1"}}
 
 

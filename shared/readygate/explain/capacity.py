@@ -80,8 +80,10 @@ def _nearest_miss(
     name = min(cluster.nodes, key=distance)
     node, refusal, about = inquiry.world.nodes[name], beneath[name], Ref("node", name)
     causes: tuple[Cause, ...] = ()
-    if blocking_taint(pod.shape.tolerations, node.taints) or refusal != refusals[name]:
-        causes = nodes.holds_on(inquiry, node) or tuple(nodes.other_obstacles(inquiry, node))
+    blocking = tuple(taint for taint in node.taints if blocking_taint(pod.shape.tolerations, [taint]))
+    if blocking or refusal != refusals[name]:
+        to_this_pod = replace(node, taints=blocking)
+        causes = (*nodes.other_obstacles(inquiry, to_this_pod), *nodes.holds_on(inquiry, to_this_pod))
     if refusal is None:
         return Cause("NearestMiss", f"the nearest miss is {name}, which has room for it", about, causes), False
     if refusal.reason not in _LACK_OF_ROOM:
