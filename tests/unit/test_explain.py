@@ -91,6 +91,7 @@ def test_the_place_in_the_queue_counts_only_those_that_could_go(limits, reason, 
         ({"group-planner": "Down", "gate-releaser": "Stalled"}, None),
         ({"condition-watcher": "Down", "gate-releaser": "Stalled"}, "condition-watcher"),
         ({"rule-evaluator": "Stalled", "gate-releaser": "Stalled"}, "rule-evaluator"),
+        ({"group-planner": "Down", "rule-evaluator": "Stalled", "gate-releaser": "Stalled"}, "rule-evaluator"),
     ],
 )
 def test_only_a_service_that_the_pod_needs_is_blamed(states, root):

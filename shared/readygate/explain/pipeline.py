@@ -14,13 +14,19 @@ def stall(inquiry: Inquiry, services: tuple[str, ...], *ways_around: Advice) -> 
     if not inquiry.sees("health"):
         return ()
     health = inquiry.world.health
-    # A service that is down starves those behind it, so they are not to blame.
-    is_one_down = any(health[name].state == "Down" for name in FOR_GROUPS if name in health)
-    blamed = ("Down", "Degraded") if is_one_down else ("Down", "Degraded", "Stalled")
+    down = {name for name, each in health.items() if each.state == "Down"}
+
+    def is_to_blame(name: str) -> bool:
+        """A service that is down starves those behind it, and only those."""
+        flow = FOR_GROUPS if name in FOR_GROUPS else FOR_NODES
+        if health[name].state == "Stalled":
+            return down.isdisjoint(flow[flow.index(name) :])
+        return health[name].state in ("Down", "Degraded")
+
     faults = tuple(
         Cause(f"Service{health[name].state}", f"{name} {health[name].message}")
         for name in services
-        if name in health and health[name].state in blamed
+        if name in health and is_to_blame(name)
     )
     if not faults:
         return ()
