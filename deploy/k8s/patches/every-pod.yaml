@@ -6,6 +6,10 @@
   path: /spec/template/spec/tolerations
   value:
   - {operator: Exists, effect: NoSchedule}
+  # These two match no taint. They keep the API server from adding its own, which tolerate a dead node for 5 minutes:
+  # with NoSchedule tolerated as well, the scheduler could put each replacement back on that node.
+  - {key: node.kubernetes.io/unreachable, operator: Equal, value: never, effect: NoExecute}
+  - {key: node.kubernetes.io/not-ready, operator: Equal, value: never, effect: NoExecute}
 # A rule may hold cluster DNS too, so addresses come from the Services' variables and names from the node's resolver.
 - {op: add, path: /spec/template/spec/dnsPolicy, value: Default}
 - {op: add, path: /spec/template/spec/enableServiceLinks, value: true}

@@ -11,6 +11,9 @@ import yaml
 
 from readygate.runtime.certificates import make_authority
 from readygate.runtime.settings import BusSettings, read_settings
+from readygate.scheduling.parse import parse_shape
+from readygate.scheduling.taints import tolerates
+from readygate.scheduling.types import Taint
 from readygate.services import SERVICES
 from readygate_cli.deploy_tree import deploy_tree, load_manifests
 from readygate_cli.install import kinds
@@ -102,6 +105,16 @@ def test_no_pod_needs_cluster_dns_or_a_persistent_volume():
         assert pod_spec(workload)["dnsPolicy"] == "Default"
         assert "volumeClaimTemplates" not in workload["spec"]
         assert all(volume.keys() & {"emptyDir", "configMap", "secret"} for volume in pod_spec(workload)["volumes"])
+
+
+@pytest.mark.parametrize("key", ["node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready"])
+def test_no_pod_can_be_placed_on_a_dead_node(key):
+    for _, workload in kinds.of_kinds(render(EVERYTHING), kinds.WORKLOADS):
+        tolerations = parse_shape(workload["spec"]["template"]).tolerations
+        # Without one of this key and effect, the API server would add one that tolerates the taint.
+        assert (key, "NoExecute") in {(each.key, each.effect) for each in tolerations}
+        assert not tolerates(tolerations, Taint(key, "NoExecute"))
+        assert tolerates(tolerations, Taint("readiness.k8s.io/any", "NoSchedule"))
 
 
 def test_an_existing_nats_replaces_the_bundled_one():
