@@ -4,7 +4,6 @@ name: readygate
 
 x-service: &service
   build: .
-  image: readygate:compose
   network_mode: host
   restart: unless-stopped
   user: "${KUBECONFIG_OWNER:?the numeric id of a user, not root, who can read the kubeconfig}"

@@ -161,6 +161,8 @@ def test_compose_runs_each_service_with_settings_that_it_takes(tmp_path, monkeyp
     given |= {"KUBECONFIG": str(tmp_path / "kubeconfig"), "KUBECONFIG_OWNER": "1000", "HOME": str(tmp_path)}
     containers = json.loads(run_tool("docker-compose", "config", "--format", "json", env=given))["services"]
     assert containers.keys() == {*SERVICES, "nats", "prometheus"}
+    tags = [each.get("image", name) for name, each in containers.items() if "build" in each]
+    assert len(set(tags)) == len(SERVICES)  # builds that run side by side fail if they export the same tag
 
     bus_files = "".join(file.read_text() for file in (deploy_tree() / "nats").glob("*.conf"))
     assert containers["nats"]["environment"].keys() == set(re.findall(r"\$(NATS_\w+)", bus_files))
