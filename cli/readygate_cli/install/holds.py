@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from readygate.api import names, records
 from readygate.api.records import Change
 from readygate.decisions.holds import has_taint, record_of, selects, taint_in_slot
-from readygate.events.facts import NodeFact, PodFact, RuleFact
+from readygate.events.facts import NodeFact, PodFact, PolicyFact, RuleFact
 from readygate.kube.client import Json
 from readygate.scheduling.types import Taint
 
@@ -37,3 +37,9 @@ def our_gates(pod: PodFact, prefixes: tuple[str, ...], served_namespaces: Collec
     """Outside the namespaces that we serve, a gate with a borrowed prefix is its other owner's."""
     ours = prefixes if pod.namespace in served_namespaces else names.PREFIX
     return tuple(gate for gate in pod.gates if gate.startswith(ours))
+
+
+def other_prefixes(policies: Iterable[PolicyFact], prefixes: tuple[str, ...]) -> tuple[str, ...]:
+    """Of the policies' gates. The install setting goes with the Deployments, so a second run no longer knows it."""
+    gates = (policy.gate for policy in policies if not policy.gate.startswith(prefixes))
+    return tuple(sorted({gate.partition("/")[0] + "/" for gate in gates if "/" in gate}))

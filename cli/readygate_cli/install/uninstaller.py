@@ -8,14 +8,14 @@ from functools import partial
 
 from readygate.api import names, records
 from readygate.decisions.pod_patches import release_patch
-from readygate.events.project import project_node, project_pod, project_rule
+from readygate.events.project import project_node, project_pod, project_policy, project_rule
 from readygate.kube import ApiError, Kube, Resource
 from readygate.kube.client import Json
-from readygate.kube.resources import CUSTOM_RESOURCES, LEASES, NAMESPACES, NODES, PODS, RULES, SECRETS
+from readygate.kube.resources import CUSTOM_RESOURCES, LEASES, NAMESPACES, NODES, PODS, POLICIES, RULES, SECRETS
 from readygate_cli.actor import who_am_i
 from readygate_cli.install import kinds
 from readygate_cli.install.choices import GATE_PREFIXES_VARIABLE, Choices, checked_prefixes, render
-from readygate_cli.install.holds import lift_patch, our_gates, our_taints
+from readygate_cli.install.holds import lift_patch, other_prefixes, our_gates, our_taints
 from readygate_cli.install.kinds import SYSTEM_NAMESPACE, Reference
 from readygate_cli.install.preflight import steps_to_stop_predecessor
 from readygate_cli.install.secrets import NATS_TLS, PASSWORDS
@@ -61,7 +61,13 @@ async def uninstall(kube: Kube, release: bool, extra_prefixes: str, timeout: flo
         held_nodes = await _settle_nodes(kube, actor, say)
         await _patch_each(kube, RULES, await kinds.list_if_served(kube, RULES), _without_finalizer)
     held_pods = await _settle_pods(kube, prefixes, actor, say)
-    if held_pods:
+    policies = map(project_policy, await kinds.list_if_served(kube, POLICIES))
+    if missed := other_prefixes(policies, prefixes):
+        say(
+            "Kept the policies, tenants, signals and groups: some policies have gates that were not looked for. "
+            f"Run this again with --extra-gate-prefixes {','.join((*prefixes[1:], *missed))}"
+        )
+    elif held_pods:
         say("Kept the policies, tenants, signals and groups, so that installing again would serve those pods")
     else:
         for resource in CUSTOM_RESOURCES:

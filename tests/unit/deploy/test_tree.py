@@ -9,6 +9,8 @@ from importlib import import_module
 import pytest
 import yaml
 
+from readygate.api.names import gate_prefixes
+from readygate.events.project import project_policy
 from readygate.runtime.certificates import make_authority
 from readygate.runtime.settings import BusSettings, read_settings
 from readygate.scheduling.parse import parse_shape
@@ -18,10 +20,12 @@ from readygate.services import SERVICES
 from readygate_cli.deploy_tree import deploy_tree, load_manifests
 from readygate_cli.install import kinds
 from readygate_cli.install.choices import Choices, overlay, render
+from readygate_cli.install.holds import other_prefixes
 from readygate_cli.install.kustomize import build
 from readygate_cli.install.secrets import PASSWORD_KEYS, PASSWORDS, new_passwords
 from tests.harness.in_process import run_in_process
 from tests.harness.local_pods import environment_of, named, pod_spec
+from tests.harness.objects import policy
 from tests.harness.tools import ROOT, run_tool
 
 EVERYTHING = Choices(
@@ -126,6 +130,12 @@ def test_extra_prefixes_reach_every_admission_policy_that_names_ours():
     variables = [variable for policy in policies for variable in policy["spec"].get("variables", ())]
     lists = {variable["expression"] for variable in variables if variable["name"] == "gatePrefixes"}
     assert lists == {"['readygate.dev/', 'example.com/']"}
+
+
+@pytest.mark.parametrize(("known", "missed"), [("", ("example.com/",)), ("example.com", ())])
+def test_uninstall_notices_policies_whose_gates_it_did_not_look_for(known, missed):
+    policies = [project_policy(policy("a")), project_policy(policy("b", gate="example.com/b"))]
+    assert other_prefixes(policies, gate_prefixes(known)) == missed
 
 
 def test_a_dry_run_prints_the_objects_without_secrets_and_needs_no_cluster(tmp_path):
