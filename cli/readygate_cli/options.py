@@ -1,5 +1,6 @@
 """kubectl's flags, for every command that takes them, and the connection that they describe."""
 
+import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -71,6 +72,12 @@ def with_cluster(kubeconfig: str | None, context: str | None, work: Callable[["K
             return await work(kube)
 
     return asyncio.run(connected())
+
+
+def cluster_flags(kubeconfig: str | None, context: str | None) -> str:
+    """To append to a suggested command, quoted for a POSIX shell."""
+    given = {"--kubeconfig": kubeconfig, "--context": context}
+    return "".join(f" {flag} {shlex.quote(value)}" for flag, value in given.items() if value)
 
 
 def chosen_namespace(kube: "Kube", namespace: str | None, all_namespaces: bool = False) -> str:

@@ -1,14 +1,20 @@
 """`readygate status`."""
 
-import sys
-import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from readygate.api.names import gate_prefixes
 from readygate_cli.commands.why import ExtraGatePrefixes, SystemNamespace
-from readygate_cli.options import AllNamespaces, Format, Kubeconfig, KubeContext, Output, duration_of, with_cluster
+from readygate_cli.options import (
+    AllNamespaces,
+    Kubeconfig,
+    KubeContext,
+    Output,
+    cluster_flags,
+    duration_of,
+    with_cluster,
+)
 
 if TYPE_CHECKING:
     from readygate.explain import Overview
@@ -40,25 +46,12 @@ def status(
     """
     from readygate import explain
     from readygate.kube.resources import POLICIES
-    from readygate_cli.output import console, print_document
     from readygate_cli.status import watch as watching
-    from readygate_cli.status.text import overview_blocks
+    from readygate_cli.status.display import Display
     from readygate_cli.why.reader import Reader
 
-    pause, scope, screen = duration_of("--every", every), "" if all_namespaces else namespace, console()
-    redraw = watch and not output and screen.is_terminal
-
-    def show(overview: "Overview") -> None:
-        if output:
-            sys.stdout.write("---\n" if watch and output is Format.YAML else "")
-            print_document(overview, output)
-        else:
-            if redraw:
-                screen.clear()
-            if watch:
-                screen.print(time.strftime("%H:%M:%S"), end=" ")
-            screen.print(*overview_blocks(overview, time.time(), everything), sep="\n\n", end="\n\n" if watch else "\n")
-        sys.stdout.flush()
+    pause, scope = duration_of("--every", every), "" if all_namespaces else namespace
+    display = Display(output, watch, everything, cluster_flags(kubeconfig, context))
 
     async def run(kube: "Kube") -> None:
         async def look() -> "Overview":
@@ -67,8 +60,8 @@ def status(
 
         await kube.require_crds((POLICIES,))
         if watch:
-            await watching.watch(look, show, redraw, pause)
+            await watching.watch(look, display.show, display.redraws, pause)
         else:
-            show(await look())
+            display.show(await look())
 
     with_cluster(kubeconfig, context, run)

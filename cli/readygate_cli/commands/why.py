@@ -1,6 +1,5 @@
 """`readygate why`."""
 
-import shlex
 import time
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +12,7 @@ from readygate_cli.options import (
     Namespace,
     Output,
     chosen_namespace,
+    cluster_flags,
     split_target,
     with_cluster,
 )
@@ -82,8 +82,7 @@ def why(
         advice = tuple(replace(each, command=each.command and each.command + flags) for each in cause.advice)
         return replace(cause, advice=advice, causes=tuple(map(aimed, cause.causes)))
 
-    given = {"--kubeconfig": kubeconfig, "--context": context}
-    flags = "".join(f" {flag} {shlex.quote(value)}" for flag, value in given.items() if value)
+    flags = cluster_flags(kubeconfig, context)
     explanation = with_cluster(kubeconfig, context, ask)
     explanation = replace(explanation, causes=tuple(map(aimed, explanation.causes)))
     if output:

@@ -17,7 +17,7 @@ MOST_ROWS = 20
 _HEALTH_STYLES = {"Healthy": "green", "Unknown": "", "Degraded": "yellow"}
 
 
-def overview_blocks(overview: Overview, now: float, everything: bool) -> Iterator[Text]:
+def overview_blocks(overview: Overview, now: float, everything: bool, flags: str) -> Iterator[Text]:
     def section(headings: str, rows: Sequence[Sequence[object]]) -> Iterator[Text]:
         shown = rows if everything else rows[:MOST_ROWS]
         more = f"\n... and {len(rows) - len(shown)} more: see --all" if len(shown) < len(rows) else ""
@@ -86,7 +86,7 @@ def overview_blocks(overview: Overview, now: float, everything: bool) -> Iterato
             for name, health in overview.health.items()
         ],
     )
-    if notes := [*_notes(overview), *unseen_lines(overview.unseen)]:
+    if notes := [*_notes(overview, flags), *unseen_lines(overview.unseen)]:
         yield Text("\n").join(notes)
 
 
@@ -94,10 +94,10 @@ def _limits(tenant: TenantRow) -> str:
     return ", ".join(f"{name} {used}/{allowed}" for name, (used, allowed) in tenant.limits.items()) or "-"
 
 
-def _notes(overview: Overview) -> Iterator[Text]:
+def _notes(overview: Overview, flags: str) -> Iterator[Text]:
     for tenant in overview.tenants:
         if tenant.write_error:
             yield styled(f"Releases of tenant {tenant.name} are refused: {tenant.write_error}", "red")
     if overview.pods.oldest:
         command = advise("", "readygate", "why", *Ref("pod", overview.pods.oldest).arguments).command
-        yield line("For the pod that has waited longest: ", styled(command, "cyan"))
+        yield line("For the pod that has waited longest: ", styled(command + flags, "cyan"))
