@@ -60,7 +60,7 @@ class Waits:
             if not self.waits[old].pods:
                 self._dirty[old] = None
         pod = self._pods.get(key)
-        for policy in self.policies.of(pod) if pod and not pod.finished else ():
+        for policy in self.policies.of(pod) if pod and pod.gates and not pod.finished else ():
             if pod and policy.spec:
                 new = wait_key(policy, policy.spec, pod)
                 wait = self.waits.setdefault(new, Wait(policy))
