@@ -43,7 +43,9 @@ def explain_unschedulable(inquiry: Inquiry, pod: PodFact) -> Cause:
         return Cause("Unschedulable", f"it seems to fit on {some_of(found.fits)}{rest}", about, said, (look,))
     miss, lacks_room = _nearest_miss(inquiry, pod, cluster, found.refusals)
     message = f"none of {counted(len(cluster.nodes), 'node')} takes it"
-    return Cause("NoCapacity" if lacks_room else "NoNodeFits", message, about, (*by_filter(found.refusals), miss))
+    return Cause(
+        "NoCapacity" if lacks_room else "NoNodeFits", message, about, (*said, *by_filter(found.refusals), miss)
+    )
 
 
 def by_filter(refusals: Mapping[str, Refusal]) -> Iterator[Cause]:
