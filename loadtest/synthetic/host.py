@@ -92,7 +92,7 @@ class BareConsumer:
         inbox, self.complete_at[topic.name] = client.new_inbox(), 0.0
         await client.subscribe(inbox, cb=partial(self._receive, topic, subject_of(topic, None)))
         config = ConsumerConfig(deliver_subject=inbox, ack_policy=AckPolicy.NONE, flow_control=True, idle_heartbeat=5)
-        await client.jsm().add_consumer(topic.stream, config)
+        await client.jsm(timeout=60).add_consumer(topic.stream, config)  # the answer queues behind events
 
     async def _receive(self, topic: Topic[Any], watermark: str, message: Msg) -> None:
         if message.subject == watermark:
