@@ -1,8 +1,11 @@
 """The limits of docs/limits.md that need no cluster: at the limit it works, and past it it is refused or dropped."""
 
+import asyncio
+import gc
 import io
 import random
 import uuid
+import weakref
 import zlib
 
 import orjson
@@ -10,6 +13,7 @@ import pytest
 from aiohttp.test_utils import TestClient, TestServer
 from prometheus_client import REGISTRY
 
+from drills.observer import until
 from readygate.api import records
 from readygate.api.group import MAX_MEMBERS
 from readygate.bus import Publisher
@@ -23,6 +27,7 @@ from readygate.events.verdicts import PlacedMember, Placement
 from readygate.kube.parsing import MAX_DEPTH, parse_json
 from readygate.kube.resources import PODS
 from readygate.runtime import recorder
+from readygate.runtime.service import collect_garbage
 from readygate.timers import Timers
 from readygate_admission_webhook.resources import MAX_RULES, admit_rule
 from readygate_admission_webhook.reviews import MAX_REQUEST_BYTES, Reviews
@@ -111,6 +116,25 @@ def test_churn_during_an_outage_of_the_bus_leaves_nothing_behind():
         publisher.put("lasting", NamespaceFact(name=str(number)))
         timers.set("lasting", number)
     assert list(publisher._dirty) == ["lasting"] and len(timers._heap) < 100
+
+
+async def test_a_cycle_that_has_grown_old_is_collected():
+    class Connection:
+        pass
+
+    collector = asyncio.create_task(collect_garbage(at_most_every=0.01))
+    gc.disable()
+    try:
+        await asyncio.sleep(0)
+        connection = Connection()
+        connection.itself, watched = connection, weakref.ref(connection)
+        gc.collect()  # it survives into the oldest generation
+        del connection
+        assert await until(lambda: watched() is None, 10)
+    finally:
+        collector.cancel()
+        gc.enable()
+        gc.unfreeze()
 
 
 def test_a_deleted_policy_takes_its_metrics_with_it():

@@ -101,6 +101,17 @@ def tune_collector() -> None:
     gc.set_threshold(20_000, 20, 100)
 
 
+async def collect_garbage(at_most_every: float = 30.0) -> None:
+    """A broken connection leaves cycles, and at our thresholds the old ones would stay for days."""
+    gc.freeze()  # what was imported need not be walked again
+    took = 0.0
+    while True:
+        await asyncio.sleep(max(at_most_every, 1000 * took))  # a large heap is walked rarely
+        started = time.thread_time()
+        gc.collect()
+        took = time.thread_time() - started
+
+
 def run_service(service: Service[S], arguments: Sequence[str]) -> None:
     settings = read_settings(service.settings, f"readygate run {service.name}", arguments)
     configure_logs(service.name, settings.log_level)
@@ -141,6 +152,7 @@ async def _run(service: Service[S], settings: S) -> None:
                 context = Context(service.name, settings, kube, tasks, bus)
                 if bus:
                     context.readiness.append(lambda: "" if bus.connected else "is not connected to NATS")
+                context.spawn(collect_garbage())
                 service.start(context)
                 contexts.append(context)
                 log.info("started", version=__version__)
