@@ -28,7 +28,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# 23 minutes. Pass options as in: make drill DRILL="--seed 7 --churn 0"
+# 22 minutes. Pass options as in: make drill DRILL="--seed 7 --churn 0"
 drill: $(INSTALLED)
 	$(BIN)/python -m drills $(DRILL)
 
