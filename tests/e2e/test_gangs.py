@@ -127,6 +127,7 @@ def test_a_gang_that_cannot_go_says_why_and_reserves_nothing(cluster):
         the_tenants_quota,
         expiry_and_retry,
         a_group_from_a_jobs_annotations,
+        a_group_from_a_stateful_sets_annotations,
     )
 
 
@@ -210,4 +211,19 @@ def a_group_from_a_jobs_annotations(cluster):
     assert group["spec"]["bindTimeout"] == "1m"
     site.runs_in(name_of(group), "b", 2)
     cluster.delete("Job", "train", site.namespace)
+    eventually(lambda: not cluster.list("PodGroup", site.namespace))
+
+
+def a_group_from_a_stateful_sets_annotations(cluster):
+    site = Site(cluster, simulated=True, a=1, b=2)
+    labels, annotations = {"app": "store"}, {"readygate.dev/min-count": "2", "readygate.dev/topology-key": RACK}
+    template = objects.pod(None, None, labels, annotations, **site.options())
+    spec = {"replicas": 2, "podManagementPolicy": "Parallel", "serviceName": "store"}
+    spec |= {"selector": {"matchLabels": labels}, "template": {key: template[key] for key in ("metadata", "spec")}}
+    cluster.create(objects.manifest("apps/v1", "StatefulSet", "store", site.namespace, spec=spec))
+    (group,) = map(name_of, eventually(lambda: cluster.list("PodGroup", site.namespace)))
+    first = {pod["metadata"]["uid"] for pod in site.runs_in(group, "b", 2)}
+    cluster.delete("Pod", "store-0", site.namespace)  # its replacement has the same name
+    assert len({pod["metadata"]["uid"] for pod in site.runs_in(group, "b", 2)} - first) == 1
+    cluster.delete("StatefulSet", "store", site.namespace)
     eventually(lambda: not cluster.list("PodGroup", site.namespace))
