@@ -17,6 +17,7 @@ from readygate.kube.resources import NODES
 from readygate.runtime.service import Context
 from readygate.runtime.shards import Shard
 from readygate.runtime.waker import Waker
+from readygate.tasks import stop_tasks
 from readygate_condition_watcher.kinds import Kind, Projector
 
 MAX_KINDS = 64
@@ -27,11 +28,6 @@ HOW_TO_GRANT = 'grant list and watch in a ClusterRole labelled readygate.dev/agg
 def _requirements(policies: Table[PolicyFact]) -> Iterator[Requirement]:
     for _, policy in sorted(policies.items.items()):
         yield from policy.spec.requirements if policy.spec else ()
-
-
-async def _cancel(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.wait([task])
 
 
 async def watch_images(context: Context[Any], policies: Table[PolicyFact], shard: Shard) -> None:
@@ -47,7 +43,7 @@ async def watch_images(context: Context[Any], policies: Table[PolicyFact], shard
                 watch = tasks.create_task(ListWatch(context.kube, NODES, projector).run())
                 while any(requirement.images for requirement in _requirements(policies)):
                     await waker.wait()
-                await _cancel(watch)
+                await stop_tasks(watch)
                 for key in list(facts.items):
                     facts.drop(key)
 
@@ -136,7 +132,7 @@ async def watch_objects(context: Context[Any], policies: Table[PolicyFact], shar
                     if key not in wanted or not wanted[key].keys() <= watch.tests.keys():
                         del running[key]
                         objects.advance({name: at for name, at in objects.times.items() if name != key})
-                        await _cancel(task)
+                        await stop_tasks(task)
                 for key, tests in wanted.items():
                     if key not in running and len(running) < MAX_KINDS:
                         watch = KindWatch(key, tests, objects, waker)

@@ -4,7 +4,7 @@ import asyncio
 import random
 import subprocess
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 import pytest
 from rich.console import Console
@@ -180,3 +180,31 @@ async def test_under_churn_a_watermark_is_never_ahead_of_the_events_that_it_cove
         await asyncio.sleep(0.005)
     await until(lambda: table.times == {"round": round_})
     assert checked and all(checked)
+
+
+async def test_a_topic_stops_though_the_library_swallows_the_cancellation(stage):
+    entered = asyncio.Event()
+
+    async def swallows_twice(_client):
+        entered.set()
+        for _ in range(2):
+            with suppress(asyncio.CancelledError):
+                await asyncio.Future()
+        await asyncio.Future()
+
+    task = asyncio.create_task(stage.bus().keep("topic", swallows_twice))
+    await entered.wait()
+    task.cancel()
+    await until(task.cancelled)
+
+
+async def test_a_publisher_stops_at_whatever_moment_it_is_cancelled(stage):
+    bus = stage.bus()
+    await proven(stage.publisher(), stage.table())  # the server is up
+    for turns in range(150):
+        task = asyncio.create_task(Publisher(bus, Topic("other", dict, ()), lambda: True).run())
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task], timeout=10)
+        assert task.cancelled(), turns

@@ -2,9 +2,10 @@
 
 import asyncio
 import ssl
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlsplit
 
 import nats.errors
@@ -16,8 +17,11 @@ from prometheus_client import Counter
 
 from readygate.backoff import backoff
 from readygate.errors import ReadygateError
+from readygate.tasks import stop_tasks
 
 log = structlog.get_logger()
+
+Session = Callable[[Client], Coroutine[Any, Any, None]]
 
 REQUEST_TIMEOUT = 5.0
 RESYNCS = Counter("readygate_bus_resyncs", "Times that a topic was read or published again from the start.", ["topic"])
@@ -76,16 +80,13 @@ class Bus:
                 async with asyncio.timeout(1):
                     await client.close()
 
-    async def keep(self, topic: str, session: Callable[[Client], Awaitable[None]]) -> None:
+    async def keep(self, topic: str, session: Session) -> None:
         """Runs `session` for ever: again after each failure of the bus, and at once if the connection closes."""
         failures, last_cause, loop = 0, "", asyncio.get_running_loop()
         while True:
             started = loop.time()
             try:
-                client = await self.connect()
-                async with asyncio.TaskGroup() as group:
-                    group.create_task(_fail_when_set(self._closed))
-                    await session(client)
+                await self._run_once(session)
             except* (ReadygateError, *BUS_ERRORS) as errors:
                 failures = 1 if loop.time() - started > 2 * REQUEST_TIMEOUT else failures + 1
                 cause = str(errors.exceptions[0]) or type(errors.exceptions[0]).__name__
@@ -94,6 +95,18 @@ class Bus:
                     RESYNCS.labels(topic).inc()
                 last_cause = cause
             await asyncio.sleep(backoff(failures, first=0.1, longest=1.0))
+
+    async def _run_once(self, session: Session) -> None:
+        """In tasks of their own, so that a cancellation of ours never has to pass through the library."""
+        tasks: list[asyncio.Task[Any]] = [asyncio.create_task(self.connect())]
+        try:
+            await asyncio.wait(tasks)
+            client = tasks.pop().result()
+            tasks += map(asyncio.create_task, (session(client), _fail_when_set(self._closed)))
+            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            ended.pop().result()
+        finally:
+            await stop_tasks(*tasks)
 
     async def ensure_stream(self, client: Client, config: StreamConfig) -> StreamState:
         """Creates the stream, or brings its limits up to date."""

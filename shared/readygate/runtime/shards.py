@@ -23,6 +23,7 @@ from readygate.events.watermark import CLOCK_SKEW
 from readygate.kube import ApiError, Kube
 from readygate.kube.client import Json
 from readygate.kube.resources import LEASES
+from readygate.tasks import stop_tasks
 
 log = structlog.get_logger()
 
@@ -201,7 +202,6 @@ class Shards:
 
     async def _stop(self, name: str) -> None:
         if task := self._running.pop(name, None):
-            task.cancel()
-            await asyncio.wait([task])
+            await stop_tasks(task)
             SHARD_HELD.labels(name).set(0)
             log.info("gave up a shard", shard=name)
