@@ -178,6 +178,11 @@ def install(cluster, folder):
 
 
 def upgrade(cluster):
+    cluster.create(objects.policy("data", gate="example.com/data"))  # its webhook fails open
+    forgetful = readygate(cluster, "install", "--image", "readygate:2")
+    assert forgetful.returncode == 1 and "add example.com/ to --extra-gate-prefixes" in forgetful.stderr
+    cluster.delete("GatePolicy", "data")
+
     secrets, bundles = secrets_of(cluster), bundles_of(cluster)
     cluster.patch("Secret", PASSWORDS, {"data": {"NATS_PASSWORD_AUDITOR": None}}, SYSTEM)  # as if that user were new
     cluster.create(objects.manifest("v1", "ConfigMap", "theirs", SYSTEM))

@@ -3,10 +3,11 @@
 import re
 import time
 
+from readygate.api.names import gate_prefixes
 from readygate.errors import ReadygateError
-from readygate.events.project import project_rule, time_of
+from readygate.events.project import project_policy, project_rule, time_of
 from readygate.kube import Kube
-from readygate.kube.resources import CUSTOM_RESOURCES, LEASES, RULES, VALIDATING_WEBHOOKS
+from readygate.kube.resources import CUSTOM_RESOURCES, LEASES, POLICIES, RULES, VALIDATING_WEBHOOKS
 from readygate_cli.install.choices import Choices
 from readygate_cli.install.kinds import CRDS, DEPLOYMENTS, MONITORING, list_if_served
 
@@ -34,6 +35,13 @@ async def check_cluster(kube: Kube, choices: Choices) -> None:
                 raise ReadygateError(f"the CRD {resource} is being deleted: save its objects, and wait for it to go")
             if others := set(crd["status"].get("storedVersions") or ()) - {resource.api_version.rpartition("/")[2]}:
                 raise ReadygateError(f"the CRD {resource} has objects in {min(others)}, which Readygate cannot read")
+    for policy in map(project_policy, await list_if_served(kube, POLICIES)):
+        if not policy.gate.startswith(gate_prefixes(choices.extra_gate_prefixes)):
+            prefix = policy.gate.rpartition("/")[0]
+            raise ReadygateError(
+                f"nothing would remove the gate {policy.gate} of GatePolicy {policy.name}: "
+                f"add {prefix}/ to --extra-gate-prefixes, or delete the policy"
+            )
     for resource in MONITORING if choices.prometheus_operator else ():
         if await kube.discover(resource.api_version, resource.kind) is None:
             raise ReadygateError(f"--prometheus-operator needs the CRD {resource}: install Prometheus Operator first")
