@@ -133,13 +133,14 @@ def test_withdrawn_evidence_stops_a_queue_even_when_we_are_down(cluster):
         namespace = cluster.namespace()
         cluster.create(objects.tenant(name, namespace, releasesPerSecond=1, burst=1))
         cluster.create_all(objects.pod(f"p{n}", namespace, {"needs": "data"}) for n in range(40))
-        cluster.create(objects.signal("go", namespace, **({"expiresAt": expiry} if name == "expires" else {})))
+        cluster.create(objects.signal("go", namespace))
         eventually(lambda: release_times(cluster, namespace))
         return namespace
 
     needs(cluster, "data", {"signal": {"name": "go"}})
-    expiry = objects.timestamp(5)
     expires, withdrawn, deleted = map(slow_queue, ("expires", "withdrawn", "deleted"))
+    expiry = objects.timestamp(3)
+    cluster.patch("Signal", "go", {"spec": {"expiresAt": expiry}}, expires)
     eventually(lambda: unmet_of(cluster, "data") == {"SignalExpired": len(gated(cluster, expires))})
     assert release_times(cluster, expires)[-1] <= parse_time(expiry)
 
