@@ -1,5 +1,6 @@
 """Which copy of a program the sandbox takes, and how the cache is filled."""
 
+import asyncio
 import io
 import json
 import os
@@ -101,12 +102,17 @@ def test_a_wrong_setting_is_an_error_and_not_passed_over(tmp_path, monkeypatch, 
         find(ETCD, console)
 
 
-def test_a_failed_fetch_names_what_to_install(tmp_path, console):
+async def find_within_a_loop(need, console):
+    return find(need, console)
+
+
+@pytest.mark.parametrize("search", [find, lambda *given: asyncio.run(find_within_a_loop(*given))])
+def test_a_failed_fetch_names_what_to_install(tmp_path, console, search):
     (tmp_path / "channel/noarch").mkdir(parents=True)
     (tmp_path / "channel/noarch/repodata.json").write_text(json.dumps({"packages": {}}))
 
     with pytest.raises(ReadygateError, match=r"cannot fetch etcd: install version 3\.4 or later.*No candidates"):
-        find(ETCD, console)
+        search(ETCD, console)
     assert not (tmp_path / "cache/etcd").exists()
 
 

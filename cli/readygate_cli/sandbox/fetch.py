@@ -5,7 +5,8 @@ import fcntl
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rich.console import Console
@@ -72,7 +73,7 @@ def from_conda(specs: list[str], keep: Collection[str]) -> Source:
 
     def source(work: Path, report: Report) -> Path:
         try:
-            asyncio.run(_install_conda_packages(specs, work, report))
+            _run_to_its_end(_install_conda_packages(specs, work, report))
         except Exception as error:  # rattler's exceptions have no common base
             raise FetchError(f"conda: {' '.join(str(error).split())}") from error
         for program in (work / "prefix" / "bin").iterdir():
@@ -81,6 +82,17 @@ def from_conda(specs: list[str], keep: Collection[str]) -> Source:
         return work / "prefix"
 
     return source
+
+
+def _run_to_its_end(work: Coroutine[None, None, None]) -> None:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # a thread has room for one loop only
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, work).result()
+    return asyncio.run(work)
 
 
 async def _install_conda_packages(specs: list[str], work: Path, report: Report) -> None:
