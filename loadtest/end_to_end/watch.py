@@ -72,7 +72,7 @@ async def watching(
 ) -> AsyncIterator[Watch]:
     watch = Watch(state_of)
     async with asyncio.TaskGroup() as tasks:
-        task = tasks.create_task(ListWatch(kube, resource, watch, namespace, labels).run())
+        task = tasks.create_task(ListWatch(kube, resource, watch, namespace, labels, gathers=False).run())
         await watch.listed.wait()
         yield watch
         task.cancel()

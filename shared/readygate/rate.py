@@ -13,3 +13,9 @@ class TokenBucket:
     def refill(self, now: float, per_second: float, burst: float) -> None:
         self.tokens = min(burst, self.tokens + max(now - self.filled_at, 0.0) * per_second)
         self.filled_at = now
+
+    def borrow(self, now: float, per_second: float, burst: float) -> float:
+        """Spends one token. Returns the seconds until the bucket is out of debt."""
+        self.refill(now, per_second, burst)
+        self.tokens -= 1
+        return max(-self.tokens / per_second, 0.0)

@@ -13,6 +13,7 @@ from readygate.kube.client import Json, Kube
 from readygate.kube.errors import NO_ANSWER, ApiError
 from readygate.kube.parsing import parse_json
 from readygate.kube.resources import Resource
+from readygate.rate import TokenBucket
 
 log = structlog.get_logger()
 
@@ -23,6 +24,10 @@ ON_TIME_WITHIN = 2.0
 # The server also ends a watch on time with events still queued. So a busy one proves itself by reaching a version.
 BUSY_AT_EVENTS = 100
 GAP_THAT_BREAKS = 3 * WATCH_SECONDS
+# Waking up for an event costs more than handling it, here and in every service downstream. So past a few turns in
+# quick succession, a watch lets events gather for a moment. A lone event is never kept waiting.
+TURNS_PER_SECOND, TURNS_AT_ONCE = 25, 5
+BEHIND_AT_BYTES = 2**16
 
 WATCH_ERRORS = Counter("readygate_watch_errors", "Lists and watches that failed.", ["resource", "reason"])
 MALFORMED_OBJECTS = Counter("readygate_malformed_objects", "Objects that could not be understood.", ["resource"])
@@ -52,6 +57,7 @@ class ListWatch:
         namespace: str = "",
         labels: str = "",
         fields: str = "",
+        gathers: bool = True,
     ) -> None:
         self.resource = resource
         self.complete_at = 0.0
@@ -61,6 +67,7 @@ class ListWatch:
         self._namespace = namespace
         self._labels = labels
         self._fields = fields
+        self._turns = TokenBucket(0.0) if gathers else None
         self._keys: set[str] = set()
         self._version = ""
         self._unbroken_since = 0.0
@@ -114,7 +121,10 @@ class ListWatch:
                     self._handle(parse_json(line))
                 events += len(lines)
                 self._pass_checkpoint()
-                await asyncio.sleep(0)  # a full buffer never blocks, and would starve the other tasks
+                if self._turns and len(chunk) < BEHIND_AT_BYTES:
+                    await asyncio.sleep(self._turns.borrow(time.monotonic(), TURNS_PER_SECOND, TURNS_AT_ONCE))
+                else:
+                    await asyncio.sleep(0)  # a full buffer never blocks, and would starve the other tasks
         lateness = time.monotonic() - stopwatch - WATCH_SECONDS
         if unfinished or lateness < -0.1:
             raise ApiError(NO_ANSWER, "the watch was closed early", "ClosedEarly")
