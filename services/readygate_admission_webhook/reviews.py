@@ -1,6 +1,5 @@
 """The webhook's routes: from an AdmissionReview to the decision for its kind, and back."""
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -63,9 +62,8 @@ class Reviews:
 
     async def _pod(self, request: Json) -> Answer:
         _require(self._policies, self._tenants, self._namespaces)
-        namespace, policies, tenants = await asyncio.gather(
-            self._namespaces.get(request["namespace"]), self._policies.all(), self._tenants.all()
-        )
+        namespace = await self._namespaces.get(request["namespace"])
+        policies, tenants = await self._policies.all(), await self._tenants.all()
         tenancy = tenancy_of(namespace, (tenant for tenant, _ in tenants))
         gated = next((count for tenant, count in tenants if tenant is tenancy.resource), 0)
         return admit_pod(request["object"], namespace, Policies(policies, self._prefixes), tenancy, gated, time.time())

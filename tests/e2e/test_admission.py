@@ -127,8 +127,10 @@ def test_only_the_releaser_or_break_glass_can_touch_our_gates_and_each_writer_ke
             patch_pod(editor, change, subresource)
 
     for change, cause in (
-        (without_gate("example.com/b"), "remove only those gates"),
+        (without_gate("example.com/b"), "may change only those gates"),
         ({"metadata": {"labels": {"a": "b"}}}, "may change only"),
+        ({"metadata": {"annotations": {"a": "b"}}}, "may change only"),
+        ({"metadata": {"annotations": {"readygate.dev/deadlines": None}}}, "may change only"),
         ({"spec": {"containers": [{"name": "main", "image": "example.com/evil"}]}}, "may change only"),
     ):
         with pytest.raises(ApiError, match=cause):
@@ -148,3 +150,5 @@ def test_only_the_releaser_or_break_glass_can_touch_our_gates_and_each_writer_ke
 
     released = eventually(lambda: patch_pod(cluster.as_user("on-call"), without_gate("readygate.dev/data")))
     assert gates_of(released) == {"example.com/b"}
+    with pytest.raises(ApiError, match="only pods with Readygate's gates"):
+        patch_pod(releaser, {"metadata": {"annotations": {"readygate.dev/release": "{}"}}})

@@ -107,10 +107,11 @@ def _patches(choices: Choices) -> Iterator[Json]:
         setting = {"name": GATE_PREFIXES_VARIABLE, "value": ",".join(prefixes[1:])}
         yield _patch(_SERVICES, "add", _CONTAINER + "/env/-", setting)
         for policy in load_manifests("admission"):
-            for index, variable in enumerate(policy.get("spec", {}).get("variables", ())):
-                if variable["name"] == "gatePrefixes":
+            for index, condition in enumerate(policy.get("spec", {}).get("matchConditions", ())):
+                widened = condition["expression"].replace(str(list(prefixes[:1])), str(list(prefixes)))
+                if widened != condition["expression"]:
                     target = {"kind": policy["kind"], "name": policy["metadata"]["name"]}
-                    yield _patch(target, "replace", f"/spec/variables/{index}/expression", str(list(prefixes)))
+                    yield _patch(target, "replace", f"/spec/matchConditions/{index}/expression", widened)
 
 
 def _patch(target: Json, operation: str, path: str, value: object) -> Json:

@@ -1,5 +1,8 @@
 # The API server enforces these itself, so they hold while Readygate is down.
-# With --extra-gate-prefixes, add each prefix to both `gatePrefixes` lists.
+# With --extra-gate-prefixes, add each prefix to every list ['readygate.dev/'].
+#
+# The API server converts the whole object anew for a policy's match conditions, and three times more once it matches.
+# So the policies that see every pod and node match only the requests that they may refuse.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: readygate-gates}
@@ -12,25 +15,45 @@ spec:
     resourceRules:
     - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status]}
   matchConditions:
-  - name: not-the-releaser
-    expression: request.userInfo.username != 'system:serviceaccount:readygate-system:readygate-gate-releaser'
-  variables:
-  - {name: gatePrefixes, expression: "['readygate.dev/']"}
-  - name: keepsGates
+  - name: the-releaser-oversteps-or-another-touches-what-is-ours
     expression: |-
-      oldObject.spec.?schedulingGates.orValue([]).all(gate,
-        !variables.gatePrefixes.exists(prefix, gate.name.startsWith(prefix))
-        || object.spec.?schedulingGates.orValue([]).exists(kept, kept.name == gate.name))
-  - name: keepsRecords
-    expression: |-
-      object.metadata.?labels[?'readygate.dev/pod-group'] == oldObject.metadata.?labels[?'readygate.dev/pod-group']
-      && ['release', 'deadlines', 'decision', 'min-count', 'topology-key', 'group-by', 'timeout', 'bind-timeout',
-          'on-bind-timeout', 'provisioning-class'].all(name,
-        object.metadata.?annotations[?('readygate.dev/' + name)] == oldObject.metadata.?annotations[?('readygate.dev/' + name)])
+      request.userInfo.username == 'system:serviceaccount:readygate-system:readygate-gate-releaser'
+      ? !(
+        // The pod has a gate of ours, and keeps all others.
+        oldObject.spec.?schedulingGates.orValue([]).exists(gate,
+          ['readygate.dev/'].exists(prefix, gate.name.startsWith(prefix)))
+        && oldObject.spec.schedulingGates.all(gate,
+          ['readygate.dev/'].exists(prefix, gate.name.startsWith(prefix))
+          || gate in object.spec.?schedulingGates.orValue([]))
+        // Of all else that can change, only its placement and our annotations do.
+        && object.metadata.?labels == oldObject.metadata.?labels
+        && object.metadata.?finalizers == oldObject.metadata.?finalizers
+        && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+        && object.spec.containers == oldObject.spec.containers
+        && object.spec.?initContainers == oldObject.spec.?initContainers
+        && object.spec.?tolerations == oldObject.spec.?tolerations
+        && object.spec.?activeDeadlineSeconds == oldObject.spec.?activeDeadlineSeconds
+        && oldObject.metadata.?annotations.orValue({}).all(key, object.metadata.?annotations[?key].hasValue())
+        && object.metadata.?annotations.orValue({}).all(key,
+          key.startsWith('readygate.dev/') || key.startsWith('autoscaling.x-k8s.io/')
+          || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
+      ) : !(
+        // Anyone else keeps our gates, the group label and our annotations.
+        oldObject.spec.?schedulingGates.orValue([]).all(gate,
+          !['readygate.dev/'].exists(prefix, gate.name.startsWith(prefix))
+          || gate in object.spec.?schedulingGates.orValue([]))
+        && object.metadata.?labels[?'readygate.dev/pod-group'] == oldObject.metadata.?labels[?'readygate.dev/pod-group']
+        && ['release', 'deadlines', 'decision', 'min-count', 'topology-key', 'group-by', 'timeout', 'bind-timeout',
+            'on-bind-timeout', 'provisioning-class'].all(name,
+          object.metadata.?annotations[?('readygate.dev/' + name)] == oldObject.metadata.?annotations[?('readygate.dev/' + name)])
+      )
   validations:
-  - expression: |-
-      (variables.keepsGates && variables.keepsRecords)
-      || authorizer.group('readygate.dev').resource('gates').namespace(request.namespace).check('override').allowed()
+  - expression: request.userInfo.username != 'system:serviceaccount:readygate-system:readygate-gate-releaser'
+    reason: Forbidden
+    message: >-
+      the gate-releaser may touch only pods with Readygate's gates,
+      and may change only those gates, the pod's placement and Readygate's annotations
+  - expression: authorizer.group('readygate.dev').resource('gates').namespace(request.namespace).check('override').allowed()
     reason: Forbidden
     message: >-
       only Readygate may remove its gates or change its annotations and group label.
@@ -49,8 +72,11 @@ spec:
       - {key: readygate.dev/pod-group, operator: DoesNotExist}
     resourceRules:
     - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+  matchConditions:
+  - name: has-the-gang-gate
+    expression: object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'readygate.dev/gang')
   validations:
-  - expression: "!object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'readygate.dev/gang')"
+  - expression: "false"
     message: >-
       the pod would wait for a gang that it does not name: it needs the label readygate.dev/pod-group,
       or every label that its annotation readygate.dev/group-by lists
@@ -61,41 +87,18 @@ metadata: {name: readygate-gate-releaser}
 spec:
   failurePolicy: Fail
   matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+      - {key: readygate.dev/managed, operator: NotIn, values: ["true", draining]}
     resourceRules:
     - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status]}
   matchConditions:
   - name: is-the-releaser
     expression: request.userInfo.username == 'system:serviceaccount:readygate-system:readygate-gate-releaser'
-  variables:
-  - {name: gatePrefixes, expression: "['readygate.dev/']"}
-  - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
-  - {name: after, expression: "object.metadata.?annotations.orValue({})"}
-  - name: ourGates
-    expression: |-
-      oldObject.spec.?schedulingGates.orValue([]).filter(gate,
-        variables.gatePrefixes.exists(prefix, gate.name.startsWith(prefix)))
   validations:
-  - expression: namespaceObject.metadata.?labels[?'readygate.dev/managed'].orValue('') in ['true', 'draining']
+  - expression: "false"
     reason: Forbidden
     message: the gate-releaser may touch pods only in managed namespaces
-  - expression: |-
-      size(variables.ourGates) > 0 && oldObject.spec.schedulingGates.all(gate,
-        gate in variables.ourGates || gate in object.spec.?schedulingGates.orValue([]))
-    reason: Forbidden
-    message: the gate-releaser may touch only pods with Readygate's gates, and remove only those gates
-  - expression: |-
-      object.metadata.?labels == oldObject.metadata.?labels
-      && object.metadata.?finalizers == oldObject.metadata.?finalizers
-      && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
-      && object.spec.containers == oldObject.spec.containers
-      && object.spec.?initContainers == oldObject.spec.?initContainers
-      && object.spec.?tolerations == oldObject.spec.?tolerations
-      && object.spec.?activeDeadlineSeconds == oldObject.spec.?activeDeadlineSeconds
-      && variables.before.all(key, key in variables.after)
-      && variables.after.all(key, key.startsWith('readygate.dev/') || key.startsWith('autoscaling.x-k8s.io/')
-        || variables.before[?key] == variables.after[?key])
-    reason: Forbidden
-    message: the gate-releaser may change only a pod's gates, its placement and Readygate's annotations
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -106,30 +109,25 @@ spec:
     resourceRules:
     - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [nodes]}
   matchConditions:
-  - name: is-the-taint-writer
-    expression: request.userInfo.username == 'system:serviceaccount:readygate-system:readygate-taint-writer'
-  variables:
-  - name: prefixes
+  - name: the-taint-writer-oversteps
     expression: |-
-      ['readiness.k8s.io/', 'startup-taint.cluster-autoscaler.kubernetes.io/',
-       'status-taint.cluster-autoscaler.kubernetes.io/']
-  - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
-  - {name: after, expression: "object.metadata.?annotations.orValue({})"}
+      request.userInfo.username == 'system:serviceaccount:readygate-system:readygate-taint-writer' && !(
+        // Without the readiness taints, both lists are the same.
+        [[object, oldObject].map(node, node.spec.?taints.orValue([]).filter(taint,
+          !['readiness.k8s.io/', 'startup-taint.cluster-autoscaler.kubernetes.io/',
+            'status-taint.cluster-autoscaler.kubernetes.io/'].exists(prefix, taint.key.startsWith(prefix))))
+        ].all(others, others[0] == others[1])
+        && object.metadata.?labels == oldObject.metadata.?labels
+        && object.metadata.?finalizers == oldObject.metadata.?finalizers
+        && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+        && [object.spec, oldObject.spec].all(spec, spec.all(field,
+          field == 'taints' || object.spec[?field] == oldObject.spec[?field]))
+        && [object, oldObject].all(node, node.metadata.?annotations.orValue({}).all(key,
+          key == 'readygate.dev/readiness' || key.startsWith('readiness.k8s.io/bootstrap-completed-')
+          || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]))
+      )
   validations:
-  - expression: |-
-      object.spec.?taints.orValue([]).filter(taint, !variables.prefixes.exists(prefix, taint.key.startsWith(prefix)))
-      == oldObject.spec.?taints.orValue([]).filter(taint, !variables.prefixes.exists(prefix, taint.key.startsWith(prefix)))
-    reason: Forbidden
-    message: the taint-writer may change only readiness taints
-  - expression: |-
-      object.metadata.?labels == oldObject.metadata.?labels
-      && object.metadata.?finalizers == oldObject.metadata.?finalizers
-      && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
-      && [object.spec, oldObject.spec].all(spec, spec.all(field,
-        field == 'taints' || object.spec[?field] == oldObject.spec[?field]))
-      && [variables.before, variables.after].all(annotations, annotations.all(key,
-        key == 'readygate.dev/readiness' || key.startsWith('readiness.k8s.io/bootstrap-completed-')
-        || variables.before[?key] == variables.after[?key]))
+  - expression: "false"
     reason: Forbidden
     message: the taint-writer may change only a node's readiness taints and their annotations
 ---

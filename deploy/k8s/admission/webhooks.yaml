@@ -13,10 +13,6 @@ webhooks:
     matchExpressions:
     - {key: readygate.dev/managed, operator: In, values: ["true"]}
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, readygate-system]}
-  matchConditions:
-  # Nothing can gate a pod that is born on a node, and a kubelet must be able to mirror its static pods.
-  - name: not-a-mirror-pod
-    expression: "!('kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}) && has(object.spec.nodeName))"
   failurePolicy: Fail
   reinvocationPolicy: IfNeeded
   timeoutSeconds: 10

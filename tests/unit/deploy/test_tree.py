@@ -127,8 +127,7 @@ def test_an_existing_nats_replaces_the_bundled_one():
 
 def test_extra_prefixes_reach_every_admission_policy_that_names_ours():
     policies = [each for each in render(EVERYTHING) if each["kind"] == "ValidatingAdmissionPolicy"]
-    variables = [variable for policy in policies for variable in policy["spec"].get("variables", ())]
-    lists = {variable["expression"] for variable in variables if variable["name"] == "gatePrefixes"}
+    lists = set(re.findall(r"\['readygate.dev/'[^]]*]", json.dumps(policies)))
     assert lists == {"['readygate.dev/', 'example.com/']"}
 
 
