@@ -42,7 +42,9 @@ class Releaser:
         self._waker = Waker()
         self._events = EventRecorder(context.kube, context.name, busy=self._is_saturated)
         self._sender = Sender(context.kube, self._events, context.settings.gate_prefixes, self._dispatcher.may_write)
-        self._statuses = StatusWriter(context.kube, TENANTS, self._holds_a_shard, remembered="lastReleaseTime")
+        self._statuses = StatusWriter(
+            context.kube, TENANTS, self._holds_a_shard, remembered="lastReleaseTime", busy=self._is_saturated
+        )
         self._reports = Reports(ledger, tenants.items, self._statuses, self._events, self._serves)
 
         pods.on_change.append(lambda key, *_: ledger.pod_changed(key))

@@ -20,6 +20,7 @@ from readygate_group_planner.stalls import PATIENCE, stall_cause
 from readygate_group_planner.world import World
 
 SCHEDULER_PROOF_LASTS = 5.0
+BUSY_FOR = 0.5
 DIAGNOSES_PER_SECOND = 20  # with many groups waiting, each one's candidates are refreshed less often
 
 
@@ -35,6 +36,7 @@ class Planner:
         self.outbox = Outbox()
         self.queue = Queue(world, self.outbox, patience.earmark_after)
         self.working_since = 0.0  # when the last outage ended
+        self._closed_at = -math.inf  # when a placement last came to its end
         self._patience = patience
         self._scheduler_seen_at = -math.inf
         self._open: dict[str, OpenPlacement] = {}
@@ -63,6 +65,10 @@ class Planner:
     @property
     def has_work(self) -> bool:
         return bool(self.queue.awake or self.world.dirty or self.world.ledger.changed or self.world.room.has_freed)
+
+    def is_busy(self, now: float) -> bool:
+        """Gangs are going one after another, and more are to come."""
+        return bool(self._open) and now - self._closed_at < BUSY_FOR
 
     def next_due(self) -> float:
         return min(self._reviews.next_due(), self._reports.next_due(), self._stalls.next_due())
@@ -118,7 +124,9 @@ class Planner:
                 crowded = changes.narrowed and not changes.narrowed.isdisjoint(placement.record.nodes)
                 if crowded or news.reaches(asked) or (placement.withdrawn_at is not None and changes.freed):
                     placement.needs_check = True
-                if placement.needs_check or asked.account in news.accounts:
+                if placement.needs_check or (
+                    asked.account in news.accounts and not _is_within_limits(asked, placement)
+                ):
                     world.dirty.add(key)
         if changes.nodes_changed:
             for key, group in world.groups.items():
@@ -217,6 +225,7 @@ class Planner:
                 group.stalls.note(pending, group.members, now)
             group.status = lifecycle.closed(group.status, placement)
             self._set_open(group, None)
+            self._closed_at = now
             self._reserve(group)
             self.outbox.publish(group.key, None)
         elif placement.withdrawn_at is None and (is_stored or placement.begun):
@@ -282,3 +291,11 @@ class Planner:
         self._open.pop(group.key, None)
         if placement:
             self._open[group.key] = placement
+
+
+def _is_within_limits(query: Query, placement: OpenPlacement) -> bool:
+    """Each release changes its tenant's account. This spares the tenant's other placements a whole review."""
+    account = query.account
+    if account is None or placement.withdrawn_at is not None or query.key not in account.promised:
+        return False
+    return account.refusal(query.key, query.rank, account.promised[query.key], promised=True) is None

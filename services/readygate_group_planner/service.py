@@ -1,5 +1,7 @@
 """One replica plans. The others keep their copies of the facts, to take over at once."""
 
+import time
+
 from pydantic import Field
 
 from readygate.api.values import Duration, PositiveDuration
@@ -24,14 +26,19 @@ class PlannerSettings(WriterSettings):
 def start(context: Context[PlannerSettings]) -> None:
     settings = context.settings
     tables = {topic: context.follow(topic) for topic in topics.TOPICS if GROUP_PLANNER in topic.readers}
-    events = EventRecorder(context.kube, context.name)
+    planner: Planner | None = None
+    events = EventRecorder(context.kube, context.name, busy=lambda: bool(planner and planner.is_busy(time.time())))
     context.spawn(events.run())
 
     async def plan(shard: Shard) -> None:
+        nonlocal planner
         patience = Patience(settings.earmark_after, settings.provisioning_backoff)
         planner = Planner(World(settings.gate_prefixes), patience)
         shell = Shell(planner, tables, context.publisher(topics.PLACEMENTS, shard), shard)
-        await shell.run(context.kube, events, settings.concurrent_writes)
+        try:
+            await shell.run(context.kube, events, settings.concurrent_writes)
+        finally:
+            planner = None
 
     context.share({"groups": plan})
 

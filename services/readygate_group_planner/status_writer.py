@@ -19,7 +19,7 @@ from readygate.kube.client import Json
 from readygate.kube.resources import GROUPS
 from readygate.runtime.metrics import WRITES
 from readygate.runtime.recorder import EventRecorder
-from readygate.runtime.status import STATUS_INTERVAL, STATUS_WRITES, with_transition_times
+from readygate.runtime.status import PAUSE_WHILE_BUSY, STATUS_INTERVAL, STATUS_WRITES, with_transition_times
 from readygate.timers import Timers
 from readygate_group_planner import metrics
 from readygate_group_planner.group import Group
@@ -86,6 +86,8 @@ class GroupWriter:
             spent = time.perf_counter() - started
             earliest = now - REPORTING_BURST / REPORTING_SHARE
             self._report_again_at = max(self._report_again_at, earliest) + spent / REPORTING_SHARE
+            if self._in_flight and planner.is_busy(now):
+                self._report_again_at = max(self._report_again_at, now + PAUSE_WHILE_BUSY)
 
     def _may_report(self) -> bool:
         return bool(self._reports) and len(self._in_flight) < REPORTS_IN_FLIGHT

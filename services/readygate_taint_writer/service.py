@@ -1,6 +1,8 @@
 """Shards by node."""
 
 import asyncio
+import time
+from collections import deque
 
 from readygate.events import topics
 from readygate.events.facts import RuleFact
@@ -11,13 +13,18 @@ from readygate.runtime.shards import Shard
 from readygate.services import TAINT_WRITER
 from readygate_taint_writer.writer import SHARDS, Writer, forget_rule
 
+STORM_AT_CHANGES = 40  # of verdicts, in a second: Events then give way
 METRICS_OUTLIVE_A_RULE_BY = 300.0  # so that its last lifts are scraped
 
 
 def start(context: Context[WriterSettings]) -> None:
     verdicts, rules = context.follow(topics.NODE_VERDICTS), context.follow(topics.RULES)
     slots = asyncio.Semaphore(context.settings.concurrent_writes)
-    events = EventRecorder(context.kube, context.name, busy=slots.locked)
+    changed_at = deque([0.0], maxlen=STORM_AT_CHANGES)
+    verdicts.on_change.append(lambda *_: changed_at.append(time.monotonic()))
+    events = EventRecorder(
+        context.kube, context.name, busy=lambda: slots.locked() or time.monotonic() - changed_at[0] < 1.0
+    )
     context.spawn(events.run())
 
     def rule_changed(name: str, _before: RuleFact | None, after: RuleFact | None) -> None:

@@ -1,5 +1,6 @@
 """Writes status in the background: one object at a time, each at most every 2 s, and only when it changed."""
 
+import asyncio
 import time
 from collections.abc import Callable
 
@@ -17,6 +18,7 @@ from readygate.timers import Timers
 log = structlog.get_logger()
 
 STATUS_INTERVAL = 2.0
+PAUSE_WHILE_BUSY = 0.2  # between statuses, while taints or releases need the API server
 STATUS_WRITES = Counter("readygate_status_writes", "Writes of a status.", ["resource", "result"])
 
 
@@ -35,9 +37,17 @@ def with_transition_times(status: Json, stored: Json, now: float) -> Json:
 
 
 class StatusWriter:
-    def __init__(self, kube: Kube, resource: Resource, may_write: Callable[[], bool], remembered: str = "") -> None:
+    def __init__(
+        self,
+        kube: Kube,
+        resource: Resource,
+        may_write: Callable[[], bool],
+        remembered: str = "",
+        busy: Callable[[], bool] = lambda: False,
+    ) -> None:
         """`remembered` is a field that keeps its stored value while we have none, as after a restart."""
         self._remembered = remembered
+        self._busy = busy
         self._kube = kube
         self._resource = resource
         self._may_write = may_write
@@ -63,6 +73,8 @@ class StatusWriter:
     async def run(self) -> None:
         while True:
             for uid in self._due.pop_due(time.monotonic()):
+                if self._busy():
+                    await asyncio.sleep(PAUSE_WHILE_BUSY)
                 if uid in self._wanted and self._may_write():
                     await self._write(*self._wanted[uid])
             await self._waker.wait(self._due.next_due() - time.monotonic())

@@ -104,6 +104,20 @@ def test_a_placement_gives_way_to_a_place_ahead_of_it():
     assert (stage.racks("urgent"), stage.racks("small")) == ("aaa", "")
 
 
+def test_a_tenants_other_pods_disturb_its_placement_only_when_they_use_up_the_quota():
+    stage = Stage(a=2, b=4)
+    stage.tenant(maxActive=3)
+    stage.gang("g", 2)
+    stage.plan()
+    stage.planner.outbox.reviewed.clear()
+    stage.pod("third", node_name="b0")
+    stage.plan()
+    assert stage.placement("g").committed and not stage.planner.outbox.reviewed
+    stage.pod("fourth", node_name="b1")
+    stage.plan()
+    assert stage.placement("g") is None
+
+
 def test_waiting_groups_are_planned_only_when_enough_room_appears():
     stage = Stage(a=4, b=4)
     for node in stage.nodes:
