@@ -19,7 +19,13 @@ from readygate.kube.client import Json
 from readygate.kube.resources import GROUPS
 from readygate.runtime.metrics import WRITES
 from readygate.runtime.recorder import EventRecorder
-from readygate.runtime.status import PAUSE_WHILE_BUSY, STATUS_INTERVAL, STATUS_WRITES, with_transition_times
+from readygate.runtime.status import (
+    GIVES_WAY_FOR,
+    PAUSE_WHILE_BUSY,
+    STATUS_INTERVAL,
+    STATUS_WRITES,
+    with_transition_times,
+)
 from readygate.timers import Timers
 from readygate_group_planner import metrics
 from readygate_group_planner.group import Group
@@ -52,8 +58,8 @@ class GroupWriter:
         self._most_in_flight = most_in_flight
         self._may_write = may_write
         self._wake = wake
-        self._decisions: dict[str, None] = {}
-        self._reports: dict[str, None] = {}
+        self._decisions: dict[str, float] = {}  # both with the time since when each has waited
+        self._reports: dict[str, float] = {}
         self._resting = Timers()  # written lately, or backing off
         self._wanted_after_rest: set[str] = set()
         self._in_flight: set[str] = set()
@@ -73,26 +79,27 @@ class GroupWriter:
             group = planner.world.groups.get(key)
             if group and group.has_decision_to_store and not (key in self._failures and key in self._resting):
                 self._reports.pop(key, None)
-                self._decisions[key] = None
+                self._decisions.setdefault(key, now)
             elif key in self._resting:
                 self._wanted_after_rest.add(key)
             elif key not in self._decisions:
-                self._reports[key] = None
+                self._reports.setdefault(key, now)
         while self._decisions and len(self._in_flight) < self._most_in_flight:
             self._start(self._decisions, now)
         while self._may_report() and self._report_again_at <= now:
-            started = time.perf_counter()
+            started, writing = time.perf_counter(), len(self._in_flight)
+            may_give_way = now < next(iter(self._reports.values())) + GIVES_WAY_FOR
             self._start(self._reports, now)
             spent = time.perf_counter() - started
             earliest = now - REPORTING_BURST / REPORTING_SHARE
             self._report_again_at = max(self._report_again_at, earliest) + spent / REPORTING_SHARE
-            if self._in_flight and planner.is_busy(now):
+            if len(self._in_flight) > writing and may_give_way and planner.is_busy(now):
                 self._report_again_at = max(self._report_again_at, now + PAUSE_WHILE_BUSY)
 
     def _may_report(self) -> bool:
         return bool(self._reports) and len(self._in_flight) < REPORTS_IN_FLIGHT
 
-    def _start(self, queue: dict[str, None], now: float) -> None:
+    def _start(self, queue: dict[str, float], now: float) -> None:
         key = next(iter(queue))
         del queue[key]
         group = self._planner.world.groups.get(key)

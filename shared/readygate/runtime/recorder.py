@@ -15,12 +15,14 @@ from readygate.kube import ApiError, Kube, Resource
 from readygate.kube.client import Json
 from readygate.kube.resources import EVENTS
 from readygate.runtime.waker import Waker
+from readygate.scheduling.parse import parse_time
 
 log = structlog.get_logger()
 
 MAX_WAITING = 10_000
 PAUSE = 0.02
 PAUSE_WHILE_BUSY = 1.0
+GIVES_WAY_FOR = 30.0  # an Event that has waited this long goes however busy we are
 
 DROPPED = Counter("readygate_events_dropped", "Kubernetes Events that could not be sent.")
 
@@ -84,7 +86,8 @@ class EventRecorder:
         while True:
             while not self._waiting:
                 await self._waker.wait()
-            await asyncio.sleep(PAUSE_WHILE_BUSY if self._busy() else PAUSE)
+            may_give_way = time.time() < parse_time(self._waiting[0]["firstTimestamp"]) + GIVES_WAY_FOR
+            await asyncio.sleep(PAUSE_WHILE_BUSY if may_give_way and self._busy() else PAUSE)
             try:
                 await self._kube.create(EVENTS, self._waiting.popleft())
             except ApiError as error:

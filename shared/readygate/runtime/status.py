@@ -19,6 +19,7 @@ log = structlog.get_logger()
 
 STATUS_INTERVAL = 2.0
 PAUSE_WHILE_BUSY = 0.2  # between statuses, while taints or releases need the API server
+GIVES_WAY_FOR = 10.0  # a status that has waited this long goes however busy we are
 STATUS_WRITES = Counter("readygate_status_writes", "Writes of a status.", ["resource", "result"])
 
 
@@ -72,8 +73,9 @@ class StatusWriter:
 
     async def run(self) -> None:
         while True:
-            for uid in self._due.pop_due(time.monotonic()):
-                if self._busy():
+            began = time.monotonic()
+            for uid in self._due.pop_due(began):
+                if self._busy() and time.monotonic() < began + GIVES_WAY_FOR:
                     await asyncio.sleep(PAUSE_WHILE_BUSY)
                 if uid in self._wanted and self._may_write():
                     await self._write(*self._wanted[uid])
@@ -107,6 +109,7 @@ class StatusWriter:
         STATUS_WRITES.labels(str(resource), result).inc()
         if owner.uid in self._wanted:
             self._written_at[owner.uid] = time.monotonic()
+            self._due.clear(owner.uid)  # it may have been set meanwhile, from the write before this one
             if stored is None:
                 self._stored.pop(owner.uid, None)
             else:
