@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
+import aiohttp
 import structlog
 import typer
 from rich.console import Console
@@ -103,7 +104,7 @@ def main(
             await ROWS[name](console, folder / "logs" / name, trial, workload)
             missed = [title for title, figure in trial.figures.items() if figure.runs and not figure.met]
             faults[name] = "; ".join(f"missed: {title}" for title in missed)
-        except* (ReadygateError, OSError) as errors:
+        except* (ReadygateError, OSError, aiohttp.ClientError) as errors:
             faults[name] = _first_cause(errors)
         finally:
             figures = {title: asdict(figure) for title, figure in trial.figures.items() if figure.runs}

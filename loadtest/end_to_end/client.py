@@ -8,6 +8,7 @@ from typing import TypeVar
 import aiohttp
 import orjson
 
+from loadtest.waiting import until_passes
 from readygate.errors import ReadygateError
 from readygate.kube import Resource
 from readygate.kube.client import Json
@@ -32,7 +33,8 @@ class Client:
         await self._send("PATCH", resource.path(namespace, name, part), body, "application/strategic-merge-patch+json")
 
     async def delete_all(self, resource: Resource, namespace: str) -> None:
-        await self._send("DELETE", resource.path(namespace), {"gracePeriodSeconds": 0})
+        """Of thousands, the server may delete only some before the request's time is up."""
+        await until_passes(lambda: self._send("DELETE", resource.path(namespace), {"gracePeriodSeconds": 0}), 300)
 
     async def _send(self, method: str, path: str, body: Json, content_type: str = "application/json") -> None:
         headers = {"Content-Type": content_type, "Accept": "application/json" if method == "DELETE" else _ONLY_METADATA}

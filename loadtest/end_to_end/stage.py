@@ -65,18 +65,32 @@ class Stage:
 
     @asynccontextmanager
     async def without_readygate(self) -> AsyncIterator[None]:
-        """For the floor: services that only watched its writes would still take CPU from it, and flatter the ratio."""
+        """For the floor. Services and admission policies that only saw its writes would slow it, and flatter us."""
         for child in self.services:
             child.kept_down = True
             child.process.kill()
             child.process.wait()
+        bindings = await self.kube.list(probes.BINDINGS) if self.services else []
+        for binding in bindings:
+            await self.kube.delete(probes.BINDINGS, binding["metadata"]["name"])
+        await self._load_policies()
         yield
+        for binding in bindings:
+            await self.kube.create(
+                probes.BINDINGS, {"metadata": {"name": binding["metadata"]["name"]}, "spec": binding["spec"]}
+            )
+        await self._load_policies()
         for child in self.services:
             child.kept_down = False
         for child in self.services:
             await until_passes(probes.answers(child.launch.port, "/readyz"))
         if self.services:
             await self.settle(beyond=CLOCK_SKEW)  # a new holder waits for that long
+
+    async def _load_policies(self) -> None:
+        if self.services:
+            async with probes.policies_in_force(self.kube) as probe:
+                await until_passes(probe)
 
     async def settle(self, beyond: float = 0.0) -> None:
         """Waits until the writers' watermarks cover all that has happened."""

@@ -67,6 +67,7 @@ class Lab:
         self._url = f"nats://{LOOPBACK}:{port}"
         self.bus = Bus(BusAddress(self._url))
         self.hosts: dict[tuple[str, str], Host] = {}
+        self.page_port = workspace.reserve_port()  # the dashboard's
         self._workspace = workspace
 
     def start(self, service: str, mode: str) -> Host:
@@ -74,7 +75,8 @@ class Lab:
         (folder / f"{name}.report").unlink(missing_ok=True)
         command: list[str | Path] = [sys.executable, "-m", "loadtest.synthetic.host", service, mode, self._url, folder]
         paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
-        launch = Launch(name, command, 0, environment=os.environ | {"PYTHONPATH": os.pathsep.join(paths)})
+        variables = {"PYTHONPATH": os.pathsep.join(paths), "READYGATE_PAGE_PORT": str(self.page_port)}
+        launch = Launch(name, command, 0, environment=os.environ | variables)
         child = Child(launch, self._workspace.logs / f"{name}.log")
         host = self.hosts[service, mode] = Host(child, folder / f"{name}.report")
         return host

@@ -10,8 +10,10 @@ from loadtest.results import Trial
 from loadtest.synthetic.generator import Generator
 from loadtest.synthetic.lab import Lab
 from loadtest.synthetic.workload import Simulation, Workload
+from loadtest.waiting import until_passes
 from readygate.events.topics import NODE_VERDICTS, PODS
-from readygate.services import CONDITION_WATCHER, GATE_RELEASER, GROUP_PLANNER, RULE_EVALUATOR, TAINT_WRITER
+from readygate.services import CONDITION_WATCHER, DASHBOARD, GATE_RELEASER, GROUP_PLANNER, RULE_EVALUATOR, TAINT_WRITER
+from readygate_cli.sandbox import probes
 
 CONSUMERS = (RULE_EVALUATOR, TAINT_WRITER, GROUP_PLANNER, GATE_RELEASER)  # each after those that it reads
 REAL, BARE = "real", "bare"
@@ -25,7 +27,10 @@ def scaled(workload: Workload, factor: float) -> Workload:
 async def drive(
     lab: Lab, trial: Trial, workload: Workload, traffic_seconds: float = 0, most_memory: float | None = None
 ) -> None:
-    """With traffic, each service is also compared with a bare consumer of its topics."""
+    """With traffic, each service is also compared with a bare consumer of its topics.
+
+    With `most_memory` the dashboard runs too, and serves one view.
+    """
     began_at, size = time.time() - 60, f"{workload.nodes:,} nodes and {workload.pods:,} pods"
 
     async def cold_start(service: str) -> None:
@@ -33,6 +38,8 @@ async def drive(
         await lab.published(service, host.started_at)
         reading = await host.passes(host.started_at)
         trial.figure(f"{service}, cold start, {size}", "s", at_most=60).runs.append(time.time() - host.started_at)
+        if service == DASHBOARD:
+            await until_passes(probes.answers(lab.page_port, "/api/view"))
         trial.figure(f"{service}, CPU, {size}", "s").runs.append(reading.cpu)
         trial.figure(f"{service}, memory, {size}", "MiB", at_most=most_memory).runs.append(host.mebibytes())
         trial.count(f"{service}, events, {size}", reading.events)
@@ -48,6 +55,8 @@ async def drive(
         await cold_start(CONDITION_WATCHER)
         lab.stop_hosts()
         await lab.wipe()
+    for _ in trial.each_run("all start at once") if traffic_seconds else ():
+        trial.figure(f"all services at once, cold start, {size}", "s", at_most=60).runs.append(await _start_all(lab))
     generator = Generator(lab.bus, Simulation(workload, trial.seed, began_at))
     async with asyncio.TaskGroup() as tasks:
         trial.show(f"publishing {size}")
@@ -55,7 +64,7 @@ async def drive(
         await lab.published(CONDITION_WATCHER, began_at)
         for _ in trial.each_run("the other services start"):
             lab.stop_hosts()
-            for service in CONSUMERS:
+            for service in (*CONSUMERS, DASHBOARD) if most_memory else CONSUMERS:
                 await cold_start(service)
         if traffic_seconds:
             await generator.play(min(WARM_UP, traffic_seconds))
@@ -64,6 +73,17 @@ async def drive(
         lab.stop_hosts()
         generating.cancel()
     await lab.wipe()
+
+
+async def _start_all(lab: Lab) -> float:
+    """Seconds from an empty bus until every service has caught up."""
+    hosts = [lab.start(service, REAL) for service in (CONDITION_WATCHER, *CONSUMERS)]
+    for host in hosts:
+        await host.passes(host.started_at)
+    took = time.time() - hosts[0].started_at
+    lab.stop_hosts()
+    await lab.wipe()
+    return took
 
 
 async def _traffic(lab: Lab, trial: Trial, generator: Generator, seconds: float) -> None:

@@ -22,7 +22,7 @@ _NAME = "readygate-sandbox-probe"
 _DRY_RUN = {"dryRun": "All"}
 _ADMISSION = "admissionregistration.k8s.io/v1"
 _POLICIES = Resource(_ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies")
-_BINDINGS = Resource(_ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings")
+BINDINGS = Resource(_ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings")
 _CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps", namespaced=True)
 
 
@@ -64,7 +64,7 @@ async def policies_in_force(kube: Kube) -> AsyncIterator[Probe]:
         "validations": [{"expression": f"object.metadata.name != '{_NAME}'"}],
     }
     await kube.create(_POLICIES, _named(spec=policy))
-    await kube.create(_BINDINGS, _named(spec={"policyName": _NAME, "validationActions": ["Deny"]}))
+    await kube.create(BINDINGS, _named(spec={"policyName": _NAME, "validationActions": ["Deny"]}))
 
     async def probe() -> None:
         try:
@@ -76,7 +76,7 @@ async def policies_in_force(kube: Kube) -> AsyncIterator[Probe]:
         raise NotReadyError("they are not in force")
 
     yield probe
-    await kube.delete(_BINDINGS, _NAME)
+    await kube.delete(BINDINGS, _NAME)
     await kube.delete(_POLICIES, _NAME)
 
 
