@@ -192,7 +192,7 @@ class Kube:
     async def _renew_credentials(self) -> None:
         self._loaded_at = time.monotonic()
         try:
-            self.credentials = await self._reload()
+            self.credentials = self.credentials.renewed(await self._reload())
         except ReadygateError as error:
             raise ApiError(HTTPStatus.UNAUTHORIZED, str(error), "Unauthorized") from error
 

@@ -3,7 +3,8 @@
 import logging
 import os
 import ssl
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from hashlib import sha256
 from pathlib import Path
 
 from readygate.errors import ReadygateError
@@ -19,6 +20,11 @@ class Credentials:
     namespace: str = "default"
     server_name: str | None = None
     proxy: str | None = None
+    tls_digest: str = ""  # of all that `tls` was made from
+
+    def renewed(self, fresh: "Credentials") -> "Credentials":
+        """Connections are pooled by their TLS context, so a new one would open each of them again."""
+        return replace(fresh, tls=self.tls) if fresh.tls_digest == self.tls_digest else fresh
 
 
 async def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials:
@@ -34,11 +40,13 @@ async def load_credentials(kubeconfig: str | None, context: str | None) -> Crede
 def _from_pod() -> Credentials:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     try:
+        digest = _digest_of(SERVICE_ACCOUNT / "ca.crt")
         return Credentials(
             server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
             tls=ssl.create_default_context(cafile=SERVICE_ACCOUNT / "ca.crt"),
             authorization="Bearer " + (SERVICE_ACCOUNT / "token").read_text().strip(),
             namespace=(SERVICE_ACCOUNT / "namespace").read_text().strip(),
+            tls_digest=digest,
         )
     except OSError as error:
         raise ReadygateError(f"cannot read the pod's ServiceAccount in {SERVICE_ACCOUNT}: {error}") from error
@@ -52,6 +60,7 @@ async def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
     settings = client.Configuration()
     try:
         loader = await config.load_kube_config(paths, context, settings, persist_config=False)
+        digest = _digest_of(settings.ssl_ca_cert, settings.cert_file, settings.key_file)
         tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
         tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # older cluster CAs lack extensions that kubectl doesn't ask for
         if settings.cert_file:
@@ -68,4 +77,10 @@ async def _from_kubeconfig(paths: str, context: str | None) -> Credentials:
         namespace=(loader.current_context or {}).get("context", {}).get("namespace") or "default",
         server_name=settings.tls_server_name,
         proxy=settings.proxy,
+        tls_digest=f"{digest} {settings.verify_ssl}",
     )
+
+
+def _digest_of(*files: str | Path | None) -> str:
+    """Take it before the files are loaded: if one is replaced in between, the next renewal then notices."""
+    return sha256(b"\0".join(Path(file).read_bytes() if file else b"" for file in files)).hexdigest()
