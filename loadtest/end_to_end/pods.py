@@ -19,7 +19,8 @@ from readygate_cli.sandbox.control_plane import API_SERVER
 WRITES = "POST|PUT|PATCH|APPLY|DELETE"
 MEMBERS, GPUS_PER_MEMBER = 16, 4
 PODS_PER_RACK = objects.NODES_PER_RACK * GPUS_PER_NODE // GPUS_PER_MEMBER
-RATES, BURST, PACED_SECONDS = (1, 2, 3), 2, 10
+# 100 a second in all. Twice that is about all that two cores can release, and would measure them, not the pacing.
+RATES, BURST, PACED_SECONDS = (0.5, 1.0, 1.5), 2, 20
 
 _WITHOUT_GATE = {"schedulingGates": [{"name": objects.FLOOR_GATE, "$patch": "delete"}]}
 
@@ -144,7 +145,9 @@ async def tenant_rates(stage: Stage, trial: Trial) -> None:
     home = next(iter(rates))
     await for_each(rates, lambda name: stage.client.create(TENANTS, objects.tenant(name, rates[name], BURST)))
     await stage.client.create(POLICIES, objects.policy(home, {"signal": {"name": "go", "namespace": home}}))
-    pods = [(name, f"pod-{number}") for name, rate in rates.items() for number in range(BURST + rate * PACED_SECONDS)]
+    pods = [
+        (name, f"pod-{number}") for name, rate in rates.items() for number in range(BURST + round(rate * PACED_SECONDS))
+    ]
     worst = trial.figure(f"the worst error in a rate, of {len(rates)} tenants", "%", at_most=5)
     async with watching(stage.kube, PODS, gate_state, labels=f"policy={home}") as watch:
         for run in trial.each_run("Readygate"):
