@@ -1,6 +1,7 @@
 """The shared sandbox, and the `cluster` fixture through which end-to-end tests use it."""
 
 import os
+import signal
 
 import pytest
 
@@ -49,3 +50,8 @@ def pytest_runtest_makereport(item):
                 report.sections.append((f"log of {name}", "\n".join(lines)))
         report.sections.append((f"sandbox in {cluster.sandbox.folder}", cluster.sandbox.output()))
     return report
+
+
+def pytest_sessionstart():
+    """A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
