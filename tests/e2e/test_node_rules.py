@@ -65,7 +65,11 @@ def test_a_refused_write_shows_in_an_event_and_a_metric_and_is_tried_again(clust
         eventually(lambda: event_reasons(cluster, "worker") == ["TaintNotWritten"])
     finally:
         cluster.patch("ClusterRole", "readygate-taint-writer", {"rules": role["rules"]})
-    assert cluster.metrics("taint-writer").value("node_readiness_failures_total", rule="refused", reason="Forbidden")
+    eventually(
+        lambda: cluster.metrics("taint-writer").value(
+            "node_readiness_failures_total", rule="refused", reason="Forbidden"
+        )
+    )
     wait_held(cluster, "refused", {"worker"})
 
 
@@ -84,7 +88,9 @@ def test_a_bootstrap_rule_judges_once_and_lifts_a_taint_that_is_put_back(cluster
         return all(completion_of(node, rule) == '{"rule-name":"boot"}' for node in nodes)
 
     eventually(all_completed)
-    assert cluster.metrics("taint-writer").value("node_readiness_bootstrap_completed_total", rule="boot") == 8
+    eventually(
+        lambda: cluster.metrics("taint-writer").value("node_readiness_bootstrap_completed_total", rule="boot") == 8
+    )
 
     cluster.set_condition("boot-0", DRIVER_READY, False)
     cluster.patch("Node", "boot-1", {"spec": {"taints": [rule["spec"]["taint"]]}})

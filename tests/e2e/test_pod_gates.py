@@ -218,7 +218,9 @@ def test_deadlines_hold_retry_and_cancel_and_never_remove_a_gate(cluster):
     )
     assert gated(cluster, namespace) == {*created, name_of(cancelled)}
     assert not condition_of(cluster.get("Pod", "queued", waiting), EXPIRED), "waiting for its tenant is not expiry"
-    assert cluster.metrics("gate-releaser").value("readygate_expiries_total", gate="readygate.dev/retry") == 3
+    eventually(
+        lambda: cluster.metrics("gate-releaser").value("readygate_expiries_total", gate="readygate.dev/retry") == 3
+    )
 
     assert cluster.readygate("retry", "pod/hold", "-n", namespace, "--reason", "data is here").returncode == 0
     eventually(lambda: not gates_of(cluster.get("Pod", "hold", namespace)))

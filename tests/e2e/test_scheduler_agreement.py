@@ -129,6 +129,8 @@ def add_volumes(api, model, namespace):
         spec = common | {"capacity": size, "csi": {"driver": "example.com", "volumeHandle": volume}}
         spec |= {"nodeAffinity": required and {"required": required}}
         api.create(objects.manifest("v1", "PersistentVolume", volume, spec=spec))
+        # A claim that the volume controller sees before its volume is marked Lost, and the scheduler refuses its pods.
+        eventually(lambda volume=volume: api.get("PersistentVolume", volume)["status"]["phase"] == "Available")
         spec = common | {"volumeName": volume, "resources": {"requests": size}}
         bound = {"pv.kubernetes.io/bind-completed": "yes"}
         api.create(objects.manifest("v1", "PersistentVolumeClaim", name, namespace, annotations=bound, spec=spec))
