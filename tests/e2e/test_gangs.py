@@ -98,6 +98,7 @@ def a_bound_volume_decides_the_rack(cluster):
     claim = storage | {"volumeName": site.namespace, "resources": {"requests": {"storage": "1Gi"}}}
     bound = {"pv.kubernetes.io/bind-completed": "yes"}
     cluster.create(objects.manifest("v1", "PersistentVolume", site.namespace, spec=volume))
+    eventually(lambda: cluster.get("PersistentVolume", site.namespace)["status"]["phase"] == "Available")
     cluster.create(objects.manifest("v1", "PersistentVolumeClaim", "data", site.namespace, None, bound, spec=claim))
     site.group("train", 2)
     site.pod("train-0", group="train", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
