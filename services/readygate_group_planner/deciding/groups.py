@@ -122,7 +122,8 @@ class Groups:
         elif fact:
             wanted = Obstacle(Reason.INVALID_SPEC, fact.error) if fact.error else _NOT_MANAGED
         wanted = self._stops.review(group, account, wanted, had_placement, self.working_since, now)
-        if claimant := world.preempted_for.get(key):
+        # The evictor may yet refuse, so a victim that asks for nothing is not told before it has agreed.
+        if (claimant := world.preempted_for.get(key)) and (key in world.given_notice or isinstance(wanted, Workload)):
             wanted = Obstacle(Reason.PREEMPTED, f"it is to be stopped, because its room is needed for {claimant}")
         group.obstacle = wanted if isinstance(wanted, Obstacle) else None
         workload = wanted if isinstance(wanted, Workload) else None

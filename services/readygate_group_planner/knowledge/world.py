@@ -36,6 +36,7 @@ class World:
         self.pools = PoolRooms(self.room, self.ledger, self.owners)
         self.ages = KeptAges()
         self.preempted_for: dict[str, WorkloadName] = {}  # the claimant of each victim
+        self.given_notice: set[str] = set()  # the victims that the evictor has agreed to stop
         self.pool_news: dict[str, None] = {}  # for the planner to empty: pools that have a new fact
         self.policies = Policies((), gate_prefixes)
         self.verdicts: dict[str, PodVerdict] = {}

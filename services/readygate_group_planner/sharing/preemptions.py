@@ -197,7 +197,7 @@ class Preemptions:
         return {key: list(filter(None, map(current, pods))) for key, pods in preemption.pods.items()}
 
     def _mark_victims(self) -> None:
-        world, victims, unbegun = self._world, dict[str, float](), {}
+        world, victims, unbegun, given_notice = self._world, dict[str, float](), {}, set[str]()
         for preemption in self.open.values():
             if preemption.progress is Progress.WITHDRAWN:
                 continue
@@ -208,13 +208,14 @@ class Preemptions:
             victims |= dict.fromkeys((pod.uid for pod in preemption.running), stops_at + STOPPING_TAKES)
             if preemption.progress is Progress.WANTED:
                 unbegun[preemption.claimant] = preemption.running
+            if preemption.progress is Progress.BEGUN or math.isfinite(stops_at):
+                given_notice.update(map(key_named, preemption.record.victims))
         claimants = {
             key_named(name): each.record.claimant for each in self.open.values() for name in each.record.victims
         }
-        world.dirty |= {
-            key: None for key in sorted(claimants.keys() ^ world.preempted_for.keys()) if key in world.groups
-        }
-        world.preempted_for = claimants
+        news = (claimants.keys() ^ world.preempted_for.keys()) | (given_notice ^ world.given_notice)
+        world.dirty |= {key: None for key in sorted(news) if key in world.groups}
+        world.preempted_for, world.given_notice = claimants, given_notice
         timetable, self._claims.unbegun = world.pools.timetable, unbegun
         if victims != timetable.victims:
             changed = victims.keys() ^ timetable.victims.keys()

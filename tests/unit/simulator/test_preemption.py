@@ -178,6 +178,18 @@ def test_a_disruption_budget_protects_its_pods_and_another_victim_is_found():
     assert guarded in fleet.stops and first.started_at and second.started_at
 
 
+def test_a_gang_that_a_disruption_budget_protects_is_never_said_to_be_preempted():
+    fleet = Reclaiming({"a": 2})
+    guarded = fleet.running("borrower", 16, labels={"app": "guarded"})
+    selector = Selector.parse({"matchLabels": {"app": "guarded"}})
+    fleet.disruptions.budgets.append(DisruptionBudget(namespace="borrower", name="guard", selector=selector, allowed=0))
+    fleet.ripen()
+    fleet.job("owner", 16)
+    assert not fleet.run(HOUR, until=lambda: fleet.status(guarded).reason)
+    fleet.disruptions.budgets.clear()
+    assert fleet.run(NOTICE, until=lambda: fleet.status(guarded).reason == "Preempted") and not fleet.stops
+
+
 def test_a_notice_is_taken_back_when_the_claimant_goes_or_finds_other_room():
     fleet = Reclaiming({"a": 2})
     fleet.running("borrower", 8, duration=MIN_RUNTIME + 200), fleet.run(5), fleet.running("borrower", 8)
