@@ -51,6 +51,13 @@ def whole_of(survey: Survey, pod: PodFact) -> str:
     """What people know it by: its top owner, or else its group."""
     if owners := owners_of(pod, survey.world):
         return owners[-1]
+    return group_of(pod)
+
+
+def group_of(pod: PodFact) -> str:
+    """The subject of its PodGroup, which may be one of Kubernetes' own."""
+    if pod.native_group:
+        return subject_of(ref_to(name_of(pod)))
     return f"podgroup/{pod.namespace}/{pod.group}" if pod.group else ""
 
 
@@ -59,7 +66,7 @@ def occupants_table(survey: Survey, question: Question, pods: Iterable[PodFact],
     by_whole: dict[object, list[PodFact]] = defaultdict(list)
     for pod in pods:
         if node_of(pod) and not (pod.finished or pod.daemon):
-            by_whole[pod.namespace, pod.group or (pod.owner.uid if pod.owner else pod.uid)].append(pod)
+            by_whole[pod.namespace, pod.group or pod.native_group or (pod.owner.uid if pod.owner else pod.uid)].append(pod)
 
     def size(own: list[PodFact]) -> tuple[int, int, str]:
         return -sum(gpus_in(pod.shape.requests) for pod in own), -len(own), own[0].name
@@ -67,7 +74,7 @@ def occupants_table(survey: Survey, question: Question, pods: Iterable[PodFact],
     def row(own: list[PodFact]) -> Json:
         limits = [pod.started_at + pod.time_limit for pod in own if pod.started_at and pod.time_limit]
         return {
-            "subject": whole_of(survey, own[0]) or subject_of(ref_to(name_of(own[0]))),
+            "subject": whole_of(survey, own[0]) or f"pod/{own[0].key}",
             "tenant": survey.tenant_of(own[0].namespace),
             "pods": len(own),
             "nodes": sorted(set(map(node_of, own))),

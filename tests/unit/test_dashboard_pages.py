@@ -30,6 +30,7 @@ from tests.harness.objects import RACK
 from tests.harness.shown_fleet import BY_HAND, shown_fleet
 from tests.released import dashboard_fields
 from tests.unit.explain.asking import AskedFleet
+from tests.unit.simulator.pools import HOUR, RESERVE_AFTER
 
 
 @pytest.fixture
@@ -200,6 +201,25 @@ async def test_a_gang_has_its_placement_or_its_reservation_on_the_map(ask):
     assert subjects(reserved["occupants"]) == ["job/speech/asr-large"]
     assert subjects((await ask("rack", domain="rack=rack-a"))["queue"]) == ["podgroup/research/pretrain"]
     assert (await ask("node", name="gpu-a1"))["node"]["reserved_for"] == "podgroup/research/pretrain"
+
+
+async def test_one_of_kubernetes_own_groups_has_one_name_on_every_page():
+    simulated, group = AskedFleet(), "podgroup.scheduling.k8s.io/team/native"
+    simulated.running("other", 16, duration=HOUR, time_limit=HOUR)
+    for name in ("a", "b"):
+        simulated.pod(name, gpus=8, native_group="native")
+    simulated.run(RESERVE_AFTER + 15)
+    async with asking(simulated.world(from_the_bus=True), simulated.now) as ask:
+        assert subjects((await ask("rack", domain="rack=a"))["queue"]) == [group]
+        assert subjects((await ask("queue", q=group))["queue"]) == [group]
+        assert (await ask("node", name="a0"))["node"]["reserved_for"] == group
+        assert (await ask("why", subject=group))["answer"]["reason"] == "NoCapacity"
+        assert (await ask("workload", subject="pod/team/a"))["related"] == [group]
+    simulated.run(HOUR)
+    async with asking(simulated.world(from_the_bus=True), simulated.now) as ask:
+        rack = await ask("rack", domain="rack=a")
+    assert [(row["subject"], row["pods"]) for row in rack["running"]["rows"]] == [(group, 2)]
+    assert {row["part_of"] for row in rack["pods"]["rows"] if row["state"] == "Running"} == {group}
 
 
 async def test_a_pool_shows_who_borrows_and_who_is_preempted_for_whom():

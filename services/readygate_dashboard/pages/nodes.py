@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from readygate.explain import Ref
 from readygate.explain.queues import requests_of
+from readygate.explain.reports import fields_of
 from readygate.scheduling.quantity import format_amount
 from readygate_dashboard import rows
 from readygate_dashboard.answers import answer_for
@@ -48,7 +49,7 @@ def rack_page(survey: Survey, question: Question) -> Json:
     names = list(nodes_in(survey, labels))
     cells, pods = survey.cells(names), survey.pods_on(names)
     keys = dict.fromkeys((*labels, *(question["rack"] or survey.rack_label).split(",")))
-    reserved = {cell.reserved_for for cell in cells}
+    reserved = {fields_of(each.workload) for each in survey.reservations if each.nodes.keys() & names}
 
     def is_aimed_here(key: str) -> bool:
         status = group.status if (group := survey.world.groups.get(key)) else None
@@ -58,8 +59,7 @@ def rack_page(survey: Survey, question: Question) -> Json:
     wanted_by = [
         each
         for each in survey.queue.workloads
-        if (each.name[0] == "PodGroup" and is_aimed_here(each.about.key))
-        or f"{each.name[0].lower()}/{each.name[1]}/{each.name[2]}" in reserved
+        if (each.name[0] == "PodGroup" and is_aimed_here(each.about.key)) or each.name in reserved
     ]
     return {
         "domain": labels,

@@ -30,4 +30,4 @@ def queue_page(survey: Survey, question: Question) -> Json:
 
 def _text_of(waiting: WaitingWorkload) -> str:
     owner = waiting.pods[0].owner if waiting.pods else None
-    return " ".join((*waiting.name, *((owner.kind, owner.name) if owner else ())))
+    return " ".join((str(waiting.about), *((owner.kind, owner.name) if owner else ())))

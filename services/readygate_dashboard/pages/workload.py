@@ -3,7 +3,7 @@
 from readygate.events.facts import GroupFact, PodFact
 from readygate.explain import Ref
 from readygate.explain.queues import requests_of
-from readygate.explain.reports import name_of
+from readygate.explain.reports import NATIVE_GROUP, name_of
 from readygate.owners import kind_named
 from readygate_dashboard import rows
 from readygate_dashboard.answers import KINDS, answer_for
@@ -19,7 +19,7 @@ _HOW_TO_ASK = "Ask about node/NAME, or KIND/NAMESPACE/NAME for a pod, a podgroup
 
 def why_page(survey: Survey, question: Question) -> Json:
     about = _asked_about(question)
-    if about.kind not in KINDS and not kind_named(about.kind):
+    if about.kind not in (*KINDS, NATIVE_GROUP) and not kind_named(about.kind):
         raise BadQuestion(_HOW_TO_ASK)
     return {"answer": answer_for(survey, about)}
 
@@ -83,6 +83,7 @@ def _related(survey: Survey, about: Ref, pods: list[PodFact], groups: list[Group
     one_of_each_owner = list({pod.owner.uid: pod for pod in pods if pod.owner}.values())[:MOST_RELATED]
     found = [each for pod in one_of_each_owner for each in reversed(owners_of(pod, survey.world))]
     found[1:1] = [f"podgroup/{group.key}" for group in groups]
+    found += {rows.group_of(pod): None for pod in pods if pod.native_group}
     if not pods:
         found += next((each.parts_of for each in survey.snapshot.trail.decisions if each.subject == subject), ())
     return [each for each in dict.fromkeys(found) if each != subject][:MOST_RELATED]

@@ -18,7 +18,8 @@ _SPELLINGS: dict[str, str] = {
     Reason.INVALID_SPEC: "GroupInvalid",
     Reason.WRITE_FAILED: "ReleaseFailed",
 }
-_KINDS = {"Pod": "pod", "PodGroup": "podgroup", "NativePodGroup": "podgroup.scheduling.k8s.io"}
+NATIVE_GROUP = "podgroup.scheduling.k8s.io"
+_KINDS = {"Pod": "pod", "PodGroup": "podgroup", "NativePodGroup": NATIVE_GROUP}
 
 Name = tuple[str, str, str]  # the fields of a `WorkloadName`, which is slow to make for every pod
 
