@@ -7,6 +7,7 @@ from readygate.api.causes import WaitCause
 from readygate.api.group import GroupShortfall, GroupStatus
 from readygate.decisions.groups import Ask, describe_best_case, describe_no_domain, shortfall_status
 from readygate.decisions.holds import is_down, unfit_by
+from readygate.decisions.passing_taints import at_its_best
 from readygate.decisions.provisioning import autoscalers_answer
 from readygate.events.facts import GroupFact
 from readygate.explain import decided, holders, nodes
@@ -40,10 +41,25 @@ def find_room(inquiry: Inquiry, cluster: Cluster, group: GroupFact, ask: Ask) ->
     packing, unfit = pack_now(inquiry, cluster, ask)
     if packing.domain is not None:
         return packing.domain.labels
-    causes = (*_provisioning(group.status or GroupStatus()), _nearest(inquiry, cluster, ask, packing, unfit))
-    is_plain = not (ask.tied_to or causes[1:] or any(pod.shape.affinity for pod in ask.members))
-    at_best = describe_best_case(ask, ask.pack(cluster.emptied(), unfit)) if is_plain else ""
-    return _lacks_room(group, ask, causes, at_best, _shortfall_in(packing))
+    asked_for = _provisioning(group.status or GroupStatus())
+    at_best = _best_case(inquiry, cluster, ask) if _has_a_best_case(group, ask) and not asked_for else ""
+    nearest = _nearest(inquiry, cluster, ask, packing, set() if at_best else unfit)
+    return _lacks_room(group, ask, (*asked_for, nearest), at_best, _shortfall_in(packing))
+
+
+def _has_a_best_case(group: GroupFact, ask: Ask) -> bool:
+    """Empty nodes say nothing about members that must be near other pods."""
+    has_begun = group.status and group.status.released_at
+    return not (has_begun or ask.tied_to or any(pod.shape.affinity for pod in ask.members))
+
+
+def _best_case(inquiry: Inquiry, cluster: Cluster, ask: Ask) -> str:
+    """What stops the members even once every node is empty and ready."""
+    mended = cluster.emptied()
+    for node in inquiry.world.nodes.values():
+        if (at_best := at_its_best(node)) is not node:
+            mended.set_node(at_best)
+    return describe_best_case(ask, ask.pack(mended, ()))
 
 
 def as_diagnosed(inquiry: Inquiry, group: GroupFact, ask: Ask, cause: WaitCause) -> Cause:
@@ -54,7 +70,8 @@ def as_diagnosed(inquiry: Inquiry, group: GroupFact, ask: Ask, cause: WaitCause)
         best, domain = status.candidates[0], Domain.of(status.candidates[0].domain)
         subject = f"the best, {domain}," if domain and not ask.tied_to else str(domain)
         beneath = [Cause("PlannerSays", f"group-planner says: {cause.message}")]
-        if inquiry.sees("nodes", "rules"):
+        is_hopeless = cause.at_best and _has_a_best_case(group, ask)  # then no node's return would help
+        if not is_hopeless and inquiry.sees("nodes", "rules"):
             names = {name for name, node in inquiry.world.nodes.items() if domain.contains(node)}
             if (pools := inquiry.pools_with_nodes() if cause.pool else None) and cause.pool in pools.by_name:
                 names &= pools.by_name[cause.pool].nodes

@@ -143,9 +143,12 @@ def test_a_tiny_rate_gets_an_answer(rate):
 
 @pytest.mark.parametrize("health", [{}, PLANNER_DOWN], ids=["reported", "with the planner down"])
 @pytest.mark.parametrize("obstacle", ["would take 2 of its 3 members", "is not tolerated"])
-def test_a_gang_that_can_never_fit_is_told_so_at_once(obstacle, health):
+@pytest.mark.parametrize("down", [(), ("a0", "b0")], ids=["all ready", "with a node down in each rack"])
+def test_a_gang_that_can_never_fit_is_told_so_at_once(obstacle, health, down):
     fleet = AskedFleet({"a": 2, "b": 2}, pool=False)
-    fleet.running("other", 16)
+    for name in down:
+        fleet.node(name, is_ready=False)
+    fleet.running("other", 8 if down else 16)
     for name, node in list(fleet.api.items(topics.NODES).items()) if "tolerated" in obstacle else ():
         fleet.api.put(topics.NODES, name, replace(node, taints=(Taint("gpu", "NoSchedule"),)))
     job = fleet.job("team", 16 if "tolerated" in obstacle else 24)
@@ -165,6 +168,25 @@ def test_work_that_only_waits_for_nodes_to_be_ready_is_not_told_that_it_never_fi
     fleet.run(waited)
     text = fleet.text(about(job))
     assert "it needs nodes that are held, cordoned or not Ready" in text and "never" not in text
+
+
+def test_without_the_planner_a_gang_that_fits_a_rack_whose_nodes_are_down_is_not_told_that_it_never_fits():
+    fleet = AskedFleet({"a": 2, "b": 1}, pool=False)
+    for name in ("a0", "a1"):
+        fleet.node(name, is_ready=False)
+    text = fleet.text(about(fleet.job("team", 16)), health=PLANNER_DOWN)
+    assert "the best, rack=b, fits 1" in text and "never" not in text
+
+
+def test_a_replacement_is_sent_to_the_node_that_is_down():
+    fleet = AskedFleet()
+    job = fleet.running("team", 16)
+    fleet.run(30)
+    fleet.node("a0", is_ready=False)
+    fleet.api.delete_pod(next(key for key, pod in fleet.api.items(topics.PODS).items() if pod.node_name == "a0"))
+    fleet.run(60)
+    answer = fleet.why(about(job))
+    assert (answer.reason, answer.root.reason) == ("StickyDomainFull", "NodeNotReady")
 
 
 def test_the_nearest_rack_is_the_planners_with_its_occupants():
