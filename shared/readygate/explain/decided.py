@@ -10,8 +10,8 @@ from readygate.events.facts import PodFact
 from readygate.explain import holders
 from readygate.explain.answer import Advice, Cause, Ref, advise
 from readygate.explain.inquiry import Inquiry
-from readygate.explain.reports import fields_of, kept_ages, preemption_of, ref_to, refs_to
-from readygate.explain.words import brief
+from readygate.explain.reports import fields_of, kept_ages, name_of, preemption_of, ref_to, refs_to
+from readygate.explain.words import brief, some_of
 
 
 def with_prospect(inquiry: Inquiry, told: Cause, cause: WaitCause, pods: Sequence[PodFact] = ()) -> Cause:
@@ -25,12 +25,23 @@ def with_prospect(inquiry: Inquiry, told: Cause, cause: WaitCause, pods: Sequenc
         start = None
     elif cause.pool and not cause.unbounded and cause.remedy in (Remedy.FREE_ROOM, Remedy.SET_TIME_LIMIT):
         notes.append(Cause("NoEstimate", "it has no start time yet: that comes with its turn to reserve nodes"))
-    last: tuple[Cause, ...] = ()
+    last = () if cause.holders else _on_its_reserved_nodes(inquiry, cause, pods)
     if unbounded := refs_to(cause.unbounded):
         message = f"it has no start time, because there is no time limit on {holders.listed(unbounded)}"
         advice = Advice("Ask the owners of that work when it ends, or to give it an activeDeadlineSeconds")
-        last = (Cause("NoTimeLimit", message, holders=unbounded, advice=(advice,)),)
+        last += (Cause("NoTimeLimit", message, holders=unbounded, advice=(advice,)),)
     return replace(told, causes=(*notes, *told.causes, *last), estimated_start=start)
+
+
+def _on_its_reserved_nodes(inquiry: Inquiry, cause: WaitCause, pods: Sequence[PodFact]) -> tuple[Cause, ...]:
+    """The work whose end it waits for, which need not be in the domain that comes nearest now."""
+    pool = inquiry.world.pools.get(cause.pool) if cause.pool and pods and inquiry.may_see("pools") else None
+    own = set(map(name_of, pods))
+    for each in pool.status.reservations if pool and pool.status else ():
+        if fields_of(each.workload) in own:
+            where = f"the room that is reserved for it, on {some_of(sorted(each.nodes))},"
+            return holders.occupants(inquiry, each.nodes, pods, where)
+    return ()
 
 
 def as_decided(inquiry: Inquiry, cause: WaitCause, about: Ref, tenant: str, pods: Sequence[PodFact] = ()) -> Cause:

@@ -42,6 +42,18 @@ def test_the_start_that_is_told_is_kept(gpus):
 
 
 @pytest.mark.parametrize("gpus", [8, 16])
+def test_the_work_on_the_reserved_nodes_is_named_and_not_only_what_is_nearest(gpus):
+    fleet = AskedFleet({"a": 2, "b": 2})
+    soonest = fleet.running("other", 16, time_limit=HOUR, selector=(("rack", "a"),))
+    for size in (8, 1):
+        fleet.running("other", size if gpus == 8 else 1, time_limit=5 * HOUR)
+    job = fleet.job("team", gpus)
+    fleet.run(RESERVE_AFTER + 15)
+    root = fleet.why(about(job)).root
+    assert "reserved for it, on a" in root.message and list(map(str, root.holders)) == [named(soonest)]
+
+
+@pytest.mark.parametrize("gpus", [8, 16])
 def test_work_that_has_no_bound_is_named_in_place_of_a_start(gpus):
     fleet = AskedFleet()
     endless, job = fleet.running("other", 16), fleet.job("team", gpus)
