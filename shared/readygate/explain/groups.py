@@ -10,12 +10,13 @@ from readygate.api.reasons import Reason
 from readygate.decisions import groups
 from readygate.decisions.groups import Ask, Roster, describe_domain
 from readygate.events.facts import GroupFact, PodFact
-from readygate.explain import capacity, decided, domains, gates, limits, pipeline
+from readygate.explain import decided, domains, gates, limits, pipeline
 from readygate.explain.answer import Advice, Cause, Explanation, Ref, advise, by_hand
 from readygate.explain.inquiry import Inquiry
 from readygate.explain.owners import follow_owners_of
 from readygate.explain.reports import cause_of_group
 from readygate.explain.stops import stop_causes
+from readygate.explain.unbound import is_stuck, unbound_causes
 from readygate.explain.waits import NOT_REPORTED
 from readygate.explain.words import brief
 
@@ -109,12 +110,12 @@ def _beneath(
     if status.reason == "DomainLost":
         message = f"group {group.name} is tied to {describe_domain(status.domain)}, where no node is Ready"
         return (Cause("DomainLost", message, about, advice=(Advice("Bring those nodes back"), regroup)),)
-    if stuck := next((pod for pod in roster.unbound if pod.unschedulable), None):
+    if stuck := next((pod for pod in roster.unbound if is_stuck(inquiry, pod)), None):
         counts = roster.counts()
         message = (
             f"{counts.bound + counts.succeeded} of the {roster.quorum(spec)} members of group {group.name} are bound"
         )
-        member = _member(stuck, "has no node", (capacity.explain_unschedulable(inquiry, stuck),))
+        member = _member(stuck, "has no node", unbound_causes(inquiry, stuck))
         reason = "PartiallyBound" if status.reason == "PartiallyBound" else "MembersUnschedulable"
         return (Cause(reason, message, about, (member,), (regroup,)),)
     if roster.released and (spec.scheduling_constraints.levels or (spec.topology_keys and not status.domain)):

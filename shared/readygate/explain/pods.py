@@ -1,13 +1,12 @@
 """Why a pod is not running."""
 
-from dataclasses import replace
-
 from readygate.api import names
 from readygate.decisions.holds import is_down
 from readygate.events.facts import PodFact
-from readygate.explain import capacity, decided, gates, groups, limits, nodes, pipeline
+from readygate.explain import decided, gates, groups, limits, nodes, pipeline
 from readygate.explain.answer import Advice, Cause, Explanation, Ref, advise, by_hand
 from readygate.explain.inquiry import Inquiry
+from readygate.explain.unbound import unbound_causes
 from readygate.explain.waits import Source, refusal_of
 from readygate.explain.world import ContainerProblem, PodProgress, World
 
@@ -43,7 +42,7 @@ def explain_pod(inquiry: Inquiry, pod: PodFact) -> Explanation:
     elif pod.node_name:
         causes = _starting(inquiry, pod, progress)
     else:
-        causes = _unbound(inquiry, pod)
+        causes = unbound_causes(inquiry, pod)
         if pod.group and not pod.released_at:
             causes += gates.unmanaged(inquiry, pod.namespace, f"it was not held for its group {pod.group}")
     return Explanation(about, state, causes, pod.created)
@@ -97,39 +96,6 @@ def _write_failure(inquiry: Inquiry, pod: PodFact) -> tuple[Cause, ...]:
     advice = (Advice("Mend or exempt whatever refuses the patch; gate-releaser keeps trying"),)
     return (
         Cause("ReleaseFailed", "it may go, but its release was refused", about, (Cause("Refused", refusal),), advice),
-    )
-
-
-def _unbound(inquiry: Inquiry, pod: PodFact) -> tuple[Cause, ...]:
-    missing = _missing_claims(inquiry, pod)
-    if not pod.unschedulable:
-        return missing or (_untried(pod),)
-    cause = capacity.explain_unschedulable(inquiry, pod)
-    return (replace(cause, causes=missing, advice=()) if missing else cause,)
-
-
-def _missing_claims(inquiry: Inquiry, pod: PodFact) -> tuple[Cause, ...]:
-    """The scheduler does not so much as try a pod whose ResourceClaim is missing, and says nothing of it."""
-    namespace, claims = pod.namespace, inquiry.world.claims
-    keys = (f"{namespace}/{name}" for name in pod.claims)
-    missing = [
-        f"PersistentVolumeClaim {key.partition('/')[2]}"
-        for key in keys
-        if inquiry.sees(f"claims/{key}") and key not in claims
-    ]
-    if pod.device_claims and inquiry.sees(f"device_claims/{namespace}") and pod.unknown_device_claim:
-        missing.append(pod.unknown_device_claim)
-    return tuple(
-        Cause("ClaimMissing", f"its {claim} does not exist", advice=(Advice(f"Make {claim} in {namespace}"),))
-        for claim in missing[:3]
-    )
-
-
-def _untried(pod: PodFact) -> Cause:
-    name = pod.shape.scheduler_name
-    advice = Advice(f"If this lasts more than a moment, check that the scheduler {name} runs")
-    return Cause(
-        "AwaitingScheduler", f"it has no gate, and the scheduler {name} has not tried it yet", advice=(advice,)
     )
 
 

@@ -241,6 +241,24 @@ def test_a_released_pod_is_told_which_claim_it_lacks(claims, name):
     assert fleet.why(asked, claims={}).root.message == f"its {name} does not exist"
 
 
+@pytest.mark.parametrize(
+    ("lack", "name"),
+    [
+        ({"device_claims": (DeviceClaimRef("gpu"),), "unschedulable": False}, "ResourceClaim gpu"),
+        ({}, "PersistentVolumeClaim d"),
+    ],
+)
+def test_a_released_gang_is_told_which_claim_its_members_lack(lack, name):
+    fleet = AskedFleet()
+    job = fleet.job("team", 16, claims=("d",))
+    fleet.run(200)
+    world = fleet.world()
+    pods = {key: replace(pod, **lack) for key, pod in world.pods.items()}
+    answer = fleet.why(about(job), pods=pods, claims=world.claims if lack else {})
+    assert (answer.reason, answer.root.message) == ("PartiallyBound", f"its {name} does not exist")
+    assert answer.advice[0].text == f"Make {name} in team"
+
+
 def test_one_member_is_not_told_to_release_itself():
     fleet = AskedFleet()
     job = fleet.job("team", 16, gates=("readygate.dev/gone",))
