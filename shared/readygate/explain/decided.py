@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from readygate.api import names
 from readygate.api.causes import Remedy, WaitCause
 from readygate.api.reasons import Reason
 from readygate.api.values import format_time
@@ -10,8 +11,23 @@ from readygate.events.facts import PodFact
 from readygate.explain import holders
 from readygate.explain.answer import Advice, Cause, Ref, advise
 from readygate.explain.inquiry import Inquiry
-from readygate.explain.reports import fields_of, kept_ages, name_of, preemption_of, ref_to, refs_to
+from readygate.explain.reports import fields_of, kept_ages, name_of, preemption_of, ref_to, refs_to, spelt
 from readygate.explain.words import brief, some_of
+
+# For the causes that come with no remedy.
+_ADVICE: dict[str, str] = {
+    Reason.AWAITING_MEMBERS: "Wait for its owner to make them; if that lasts, see why the earlier members are not ready",
+    Reason.CONFLICTING_CONSTRAINTS: "Change the members' selectors and affinities, or the group's topology",
+    Reason.OWNER_MISSING: f"Let Readygate read the owner, or give {names.MIN_COUNT_ANNOTATION} a number",
+    Reason.OWNER_TOO_SMALL: f"Scale the owner up, lower minCount, or set {names.MIN_COUNT_ANNOTATION} to auto",
+    Reason.REGROUPING: "Wait: it is placed again once its members have stopped",
+    Reason.TOO_MANY_MEMBERS: "Divide it into smaller groups",
+    spelt(Reason.WRITE_FAILED): "Mend or exempt whatever refuses the patch; gate-releaser keeps trying",
+}
+
+
+def advice_for(reason: str) -> tuple[Advice, ...]:
+    return (Advice(_ADVICE[reason]),) if reason in _ADVICE else ()
 
 
 def with_prospect(inquiry: Inquiry, told: Cause, cause: WaitCause, pods: Sequence[PodFact] = ()) -> Cause:
@@ -107,4 +123,4 @@ def _remedy(cause: WaitCause, tenant: str) -> tuple[Advice, ...]:
             return (advise("Ask for hardware of one of its tenant's pools, or have that pool listed", *edit),)
         case Remedy.MAKE_CLAIM:
             return (Advice("Make it in the pod's namespace"),)
-    return ()
+    return advice_for(cause.reason)

@@ -54,7 +54,8 @@ def member_causes(inquiry: Inquiry, pod: PodFact) -> tuple[Cause, ...]:
 def group_causes(inquiry: Inquiry, group: GroupFact) -> tuple[Cause, ...]:
     about, spec, status = Ref("podgroup", group.key), group.spec, group.status or GroupStatus()
     if spec is None:
-        mend = advise("Mend the group", "kubectl", "edit", *about.arguments)
+        # To kubectl, a plain `podgroup` is Kubernetes' own kind wherever the cluster has that.
+        mend = advise("Mend the group", "kubectl", "edit", *Ref("rpg", group.key).arguments)
         return (Cause("GroupInvalid", f"group {group.name} is invalid: {group.error}", about, advice=(mend,)),)
     trouble = stop_causes(inquiry, group)
     if trouble and trouble[0].reason == status.reason:
@@ -145,13 +146,7 @@ def _cannot_ask(inquiry: Inquiry, group: GroupFact, roster: Roster, obstacle: gr
         return replace(cause, message=message, causes=(_member(pod, "has another gate", beneath),))
     if obstacle.reason == "NotEnoughMembers":
         return _lacks_members(inquiry, group, cause)
-    if obstacle.reason == "OwnerTooSmall":
-        return replace(
-            cause, advice=(Advice(f"Scale the owner up, lower minCount, or set {names.MIN_COUNT_ANNOTATION} to auto"),)
-        )
-    if obstacle.reason == "ConflictingConstraints":
-        return replace(cause, advice=(Advice("Change the members' selectors and affinities, or the group's topology"),))
-    return cause
+    return replace(cause, advice=decided.advice_for(obstacle.reason))
 
 
 def _lacks_members(inquiry: Inquiry, group: GroupFact, cause: Cause) -> Cause:

@@ -93,7 +93,7 @@ def _write_failure(inquiry: Inquiry, pod: PodFact) -> tuple[Cause, ...]:
     refusal = refusal_of(inquiry, pod, inquiry.world.tenant_statuses.get(tenancy.name) if tenancy else None)
     if not refusal:
         return ()
-    advice = (Advice("Mend or exempt whatever refuses the patch; gate-releaser keeps trying"),)
+    advice = decided.advice_for("ReleaseFailed")
     return (
         Cause("ReleaseFailed", "it may go, but its release was refused", about, (Cause("Refused", refusal),), advice),
     )

@@ -4,6 +4,7 @@ from readygate.api.reasons import Reason
 from readygate.events.facts import GroupFact
 from readygate.explain import pipeline
 from readygate.explain.answer import Advice, Cause, Ref, advise
+from readygate.explain.decided import advice_for
 from readygate.explain.inquiry import Inquiry
 
 
@@ -13,7 +14,7 @@ def stop_causes(inquiry: Inquiry, group: GroupFact) -> tuple[Cause, ...]:
         return ()
     if status.stop and status.stop.is_open and status.reason == Reason.REGROUPING:
         stall = pipeline.stall(inquiry, pipeline.FOR_STOPS)
-        return (Cause(status.reason, f"group {group.name}: {status.message}", about), *stall)
+        return (Cause(status.reason, f"group {group.name}: {status.message}", about, advice=advice_for(status.reason)), *stall)
     said = (each for each in status.conditions if each.type == Reason.MEMBER_ON_BAD_NODE and each.status == "True")
     if not status.bad_nodes or (condition := next(said, None)) is None:
         return ()

@@ -372,6 +372,9 @@ async def test_all_give_the_same_cause(reason, monkeypatch):
         assert shown["causes"] == why(kind, key, on_the_bus, now).to_json()["causes"]
         assert row["reported"] and answer["estimatedStart"] == row["estimatedStart"]
         assert shown["root"]["reason"] == answer["root"]["reason"] != "NotReported"
+        assert answer["advice"], "an answer says what would help"
         for program, *words in (shlex.split(each["command"]) for each in answer["advice"] if each.get("command")):
             if program == "readygate":
                 command_line.parse(words)
+            else:
+                assert not any(word.startswith("podgroup/") for word in words), "kubectl may know another such kind"
