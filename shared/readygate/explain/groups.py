@@ -14,7 +14,7 @@ from readygate.explain import decided, domains, gates, limits, pipeline
 from readygate.explain.answer import Advice, Cause, Explanation, Ref, advise, by_hand
 from readygate.explain.inquiry import Inquiry
 from readygate.explain.owners import follow_owners_of
-from readygate.explain.reports import cause_of_group
+from readygate.explain.reports import cause_of_group, waits_since
 from readygate.explain.stops import stop_causes
 from readygate.explain.unbound import is_stuck, unbound_causes
 from readygate.explain.waits import NOT_REPORTED
@@ -26,7 +26,7 @@ _LACK_OF_A_DOMAIN = (Reason.NO_DOMAIN_FITS, Reason.STICKY_DOMAIN_FULL)
 def explain_group(inquiry: Inquiry, group: GroupFact) -> Explanation:
     status = group.status or GroupStatus()
     causes = gates.unmanaged(inquiry, group.namespace, "its members are not gated") or group_causes(inquiry, group)
-    since = (status.short_since or status.waiting_since or group.created) if causes else None
+    since = waits_since(group) if causes else None
     return Explanation(Ref("podgroup", group.key), status.phase or "Waiting", causes, since)
 
 

@@ -57,7 +57,8 @@ def explain_job(inquiry: Inquiry, key: str, job: Job, kind: str = "job") -> Expl
             causes.insert(0, Cause("FailedCreate", lacking, about, (Cause("Refused", refusal),), (look,)))
         else:
             causes.append(Cause("PodsMissing", f"{lacking}; its controller is yet to make more", about, advice=(look,)))
-    return Explanation(about, state, tuple(causes), job.created if causes else None)
+    waits = causes and (state != "Running" or len(live) < job.wanted)
+    return Explanation(about, state, tuple(causes), job.created if waits else None)
 
 
 def _waiting_alike(inquiry: Inquiry, pods: list[PodFact]) -> list[list[PodFact]]:

@@ -15,7 +15,7 @@ from readygate.explain import pipeline
 from readygate.explain.answer import Ref
 from readygate.explain.holders import UsersOfLimits
 from readygate.explain.inquiry import Inquiry
-from readygate.explain.reports import Name, fields_of, kept_ages, name_of, ref_to, refs_to, spelt
+from readygate.explain.reports import Name, fields_of, kept_ages, listed_since, name_of, ref_to, refs_to, spelt
 from readygate.explain.waits import Source, Wait, Waits
 from readygate.explain.world import World
 from readygate.quota import rank_of
@@ -214,6 +214,6 @@ def _gang(waits: Waits, name: Name, tenant: str, members: list[PodFact]) -> Wait
         tenant=tenant,
         wait=waits.of_group(group),
         pods=members,
-        since=(status and (status.short_since or status.waiting_since)) or group.created,
+        since=listed_since(group),
         comes_first=bool(status and (status.released_at or status.placement)),
     )

@@ -56,6 +56,21 @@ def cause_of_group(group: GroupFact) -> WaitCause | None:
     return WaitCause(reason=spelt(status.reason), message=status.message or "", estimated_start=status.estimated_start)
 
 
+def waits_since(group: GroupFact) -> float | None:
+    """None for a group that runs whole: whatever is the matter with it, it has not waited since it was made."""
+    status = group.status or GroupStatus()
+    if status.phase == "Scheduled":
+        return status.short_since or status.queued_since
+    return status.short_since or status.waiting_since or group.created
+
+
+def listed_since(group: GroupFact) -> float:
+    """Since when it waits, or else has had the trouble that its status names."""
+    status = group.status or GroupStatus()
+    began = (each.last_transition_time for each in status.conditions if each.type == status.reason)
+    return waits_since(group) or next(began, None) or status.waiting_since or group.created
+
+
 @dataclass(slots=True)
 class LoneReports:
     """All that group-planner has said of one tenant's lone pods."""

@@ -11,6 +11,7 @@ from readygate.events.facts import GroupFact, PodFact, RuleFact
 from readygate.explain.inquiry import Inquiry
 from readygate.explain.nodes import is_held_by
 from readygate.explain.pool_rows import PoolRow, pool_limits, pool_row
+from readygate.explain.reports import listed_since
 from readygate.explain.waits import Source, Waits, write_error
 from readygate.explain.world import ServiceHealth, World
 from readygate.quota import ACTIVE, IN_FLIGHT, QUOTA, Account, ceiling_of, describe_amount
@@ -199,5 +200,5 @@ def _group_row(group: GroupFact, gated: int) -> GroupRow:
         gated=gated,
         bound=status.members.bound if status.members else 0,
         domain=status.domain or {},
-        since=status.short_since or status.waiting_since or group.created,
+        since=listed_since(group),
     )

@@ -8,8 +8,8 @@ import pytest
 from readygate.api.causes import QueueReport
 from readygate.api.pool import GPU
 from readygate.events import topics
-from readygate.explain import queue
-from readygate.explain.world import ServiceHealth
+from readygate.explain import overview, queue
+from readygate.explain.world import Job, ServiceHealth
 from readygate.scheduling.parse import parse_time
 from readygate.scheduling.types import DeviceClaimRef, PodShape, Taint
 from readygate_cli.commands.why import aimed, install_flags
@@ -257,6 +257,23 @@ def test_a_released_gang_is_told_which_claim_its_members_lack(lack, name):
     answer = fleet.why(about(job), pods=pods, claims=world.claims if lack else {})
     assert (answer.reason, answer.root.message) == ("PartiallyBound", f"its {name} does not exist")
     assert answer.advice[0].text == f"Make {name} in team"
+
+
+def test_a_gang_that_has_run_for_long_is_not_said_to_have_waited_for_long():
+    fleet = AskedFleet()
+    job = fleet.running("team", 16)
+    fleet.run(HOUR)
+    fleet.node("a1", is_ready=False)
+    failed_at, world = fleet.now, fleet.world()
+    group = world.groups[job.key]
+    conditions = tuple(each.but(last_transition_time=failed_at) for each in group.status.conditions)  # as it is written
+    groups = {job.key: replace(group, status=group.status.but(conditions=conditions))}
+    jobs = {job.key: Job(pods=tuple(job.live), created=group.created)}
+    for asked in (about(job), ("job", job.key)):
+        answer = fleet.why(asked, groups=groups, jobs=jobs)
+        assert (answer.reason, answer.since) == ("MemberOnBadNode", None)
+    world = replace(world, groups=groups)
+    assert queue(world, fleet.now).workloads[0].since == overview(world, fleet.now).groups[0].since == failed_at
 
 
 def test_one_member_is_not_told_to_release_itself():
