@@ -11,10 +11,10 @@ from readygate.events.facts import GroupFact, PodFact, RuleFact
 from readygate.explain.inquiry import Inquiry
 from readygate.explain.nodes import is_held_by
 from readygate.explain.pool_rows import PoolRow, pool_limits, pool_row
-from readygate.explain.reports import listed_since
-from readygate.explain.waits import Source, Waits, write_error
+from readygate.explain.reports import listed_since, spelt
+from readygate.explain.waits import Source, Wait, Waits, write_error
 from readygate.explain.world import ServiceHealth, World
-from readygate.quota import ACTIVE, IN_FLIGHT, QUOTA, Account, ceiling_of, describe_amount
+from readygate.quota import ACTIVE, IN_FLIGHT, QUOTA, Account, Tenancy, ceiling_of, demand_of, describe_amount, never_fits
 
 
 @dataclass(slots=True, kw_only=True)
@@ -116,9 +116,10 @@ def overview_of(waits: Waits, namespace: str = "") -> Overview:
         if tenancy:
             row = tenant_rows[tenancy.name]
             row.held.add(count, reason, pod.key, pod.created)
-            row.queued += count * (
-                wait.source is not Source.GATES and reason not in (Reason.NEVER_FITS, "ReleaseFailed")
-            )
+            row.queued += count * _is_queued(waits, wait, pod, tenancy)
+    if not namespace or inquiry.namespaces_with(namespace) == {namespace}:
+        for name in tenant_rows.keys() & world.tenant_statuses.keys():
+            tenant_rows[name].queued = world.tenant_statuses[name].queued
     groups = (group for _, group in sorted(world.groups.items()) if namespace in ("", group.namespace))
     return Overview(
         nodes=len(world.nodes),
@@ -132,6 +133,15 @@ def overview_of(waits: Waits, namespace: str = "") -> Overview:
         unseen=inquiry.unseen,
         pools=[pool_row(pool) for _, pool in sorted(world.pools.items())],
     )
+
+
+def _is_queued(waits: Waits, wait: Wait, pod: PodFact, tenancy: Tenancy) -> bool:
+    """As gate-releaser counts it, for where no status does: a namespace without a Tenant, or one of a Tenant's several."""
+    if wait.cause.reason == Reason.GANG:
+        group = waits.group_of(pod)
+        return bool(group and group.status and group.status.placement)
+    is_held = wait.source is Source.GATES or wait.cause.reason == spelt(Reason.WRITE_FAILED)
+    return not (is_held or never_fits(demand_of([pod], tenancy.limits), tenancy.limits))
 
 
 def _rule_row(inquiry: Inquiry, rule: RuleFact, held_nodes: set[str]) -> RuleRow:

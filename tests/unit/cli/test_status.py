@@ -6,10 +6,14 @@ import re
 import shlex
 import sys
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
-from readygate.events.project import project_pod
+from readygate.api.names import MANAGED_LABEL
+from readygate.api.tenant import TenantStatus
+from readygate.events.facts import NamespaceFact
+from readygate.events.project import project_pod, project_tenant
 from readygate.explain import World, overview
 from readygate.explain.world import ServiceHealth
 from readygate.kube import ApiError
@@ -80,3 +84,18 @@ def test_the_command_that_it_suggests_reaches_the_same_cluster(capsys):
     Display(None, flags=cluster_flags(None, "my prod")).show(overview(World(pods={pod.key: pod}), 0))
     command = capsys.readouterr().out.splitlines()[-1].partition(": ")[2]
     assert shlex.split(command) == ["readygate", "why", "pod/a", "-n", "ns", "--context", "my prod"]
+
+
+def test_queued_is_the_tenants_own_figure_unless_only_some_of_its_namespaces_are_asked_about():
+    pods = [project_pod(objects.pod(name, name, gates=["readygate.dev/tenant"])) for name in ("a", "b")]
+    spaces = {name: NamespaceFact(name=name, labels={MANAGED_LABEL: "true"}) for name in ("a", "b")}
+    tenant = objects.tenant("team", "a")
+    tenant["spec"]["namespaceSelector"] = {"matchLabels": {MANAGED_LABEL: "true"}}
+    world = World(
+        pods={pod.key: pod for pod in pods},
+        namespaces=spaces,
+        tenants={"team": project_tenant(tenant)},
+        tenant_statuses={"team": TenantStatus(queued=7)},
+    )
+    assert [overview(world, 0, namespace).tenants[0].queued for namespace in ("", "a")] == [7, 1]
+    assert overview(replace(world, namespaces={"a": spaces["a"]}), 0, "a").tenants[0].queued == 7

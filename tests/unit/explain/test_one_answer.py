@@ -14,7 +14,7 @@ from readygate.api.reasons import Reason
 from readygate.api.signal import SignalSpec
 from readygate.decisions import groups
 from readygate.events import facts, topics
-from readygate.explain import queue, why
+from readygate.explain import overview, queue, why
 from readygate.explain.reports import LoneReports, spelt
 from readygate.scheduling.types import DeviceClaimRef, PodShape
 from readygate.services import EVICTOR, RULE_EVALUATOR
@@ -369,6 +369,10 @@ async def test_all_give_the_same_cause(reason, monkeypatch):
         found = said_by_the_services(fleet, world, kind, key), answer["reason"], row["reason"], shown["reason"]
         assert found == (stored_as, shown_as, shown_as, shown_as), (arrange.__name__, options, answer)
         assert by_page == {page: {shown_as} for page in by_page}, (arrange.__name__, options)
+        queued = {name: status.queued for name, status in world.tenant_statuses.items()}
+        for each in (world, replace(world, tenant_statuses={})):  # as `status` reads it, and as it counts it
+            counted = {tenant.name: tenant.queued for tenant in overview(each, now).tenants}
+            assert all(counted[name] == queued[name] for name in queued.keys() & counted.keys()), arrange.__name__
         assert shown["causes"] == why(kind, key, on_the_bus, now).to_json()["causes"]
         assert row["reported"] and answer["estimatedStart"] == row["estimatedStart"]
         assert shown["root"]["reason"] == answer["root"]["reason"] != "NotReported"
