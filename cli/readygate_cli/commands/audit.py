@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from readygate.events.audit import AuditRecord
     from readygate.kube import Kube
 
-_RECORDED = ("pod", "node", "podgroup", "signal")
 _WHEN = "A duration before now, such as 2h, or a time such as 2027-01-01T00:00:00Z."
 
 
@@ -69,48 +68,18 @@ def audit(
     from readygate.api.values import format_time
     from readygate.bus import BusAddress
     from readygate.events.topics import AUDIT
+    from readygate_cli.audit_search import RECORDED, AuditSearch
     from readygate_cli.output import console, print_document, table
 
-    kind, name = split_target(target, (*_RECORDED, OWNER)) if target else ("", "")
+    kind, name = split_target(target, (*RECORDED, OWNER)) if target else ("", "")
     earliest, latest = _moment("--since", since) if since else 0.0, _moment("--until", until) if until else float("inf")
-
-    groups: set[tuple[str, str]] = set()  # of an owner, with their namespaces
-
-    def is_about_it(record: "AuditRecord") -> bool:
-        if kind in _RECORDED:
-            return (record.kind.lower(), record.name) == (kind, name)
-        return f"{kind}/{name}" in record.owners or (
-            record.kind == "PodGroup" and (record.namespace, record.name) in groups
-        )
-
-    def note_group(record: "AuditRecord") -> bool:
-        if is_about_it(record) and record.group:
-            groups.add((record.namespace, record.group))
-        return False
-
-    spaces: set[str] = set()  # the tenant's. A Signal's record, and some older ones, name no tenant
-
-    def note_namespace(record: "AuditRecord") -> bool:
-        if record.change.tenant == tenant:
-            spaces.add(record.namespace)
-        return False
-
-    def is_wanted(record: "AuditRecord") -> bool:
-        return (
-            (not kind or is_about_it(record))
-            and (kind == "node" or namespace in (None, record.namespace))
-            and (tenant in (None, record.change.tenant) or (not record.change.tenant and record.namespace in spaces))
-            and record.change.time <= latest
-        )
-
+    search = AuditSearch(kind=kind, name=name, namespace=namespace, tenant=tenant, earliest=earliest, latest=latest)
     url, password = _find_bus(nats_url, nats_user, kubeconfig)
     address = BusAddress(url, nats_user, password, nats_ca_file, nats_tls_name)
-    if kind and kind not in _RECORDED:
-        asyncio.run(_read(address, 0.0, 1, note_group))
-        groups |= _present_groups(kind, name, namespace, kubeconfig, context)
-    if tenant:
-        asyncio.run(_read(address, 0.0, 1, note_namespace))
-    found = asyncio.run(_read(address, earliest, last, is_wanted))
+    taken = asyncio.run(_read(address, last, search.take))
+    if search.is_for_an_owner:
+        search.groups |= _present_groups(kind, name, namespace, kubeconfig, context)
+    found = search.with_the_undecided(taken)[-last:]
     if len(found) == last:
         console(stderr=True).print(f"These are the newest {last}: narrow the search, or raise --last.")
     if output:
@@ -181,16 +150,14 @@ def _find_bus(url: str | None, user: str, kubeconfig: str | None) -> tuple[str, 
     return url, password
 
 
-async def _read(
-    address: "BusAddress", since: float, last: int, wanted: Callable[["AuditRecord"], bool]
-) -> list["AuditRecord"]:
+async def _read(address: "BusAddress", last: int, wanted: Callable[["AuditRecord"], bool]) -> list["AuditRecord"]:
     from readygate.bus import Bus
     from readygate.bus.audit_reader import read_audit
     from readygate.bus.connection import BUS_ERRORS
 
     bus = Bus(address)
     try:
-        return await read_audit(await bus.connect(), since, last, wanted)
+        return await read_audit(await bus.connect(), last=last, wanted=wanted)
     except BUS_ERRORS as error:
         raise ReadygateError(f"cannot read the audit stream at {address}: {str(error) or 'no answer'}") from error
     finally:
