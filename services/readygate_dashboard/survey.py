@@ -9,9 +9,9 @@ from functools import cached_property
 from readygate.api.pool import ReservationRecord
 from readygate.api.reasons import Reason
 from readygate.events.facts import PodFact
-from readygate.explain import Overview, Ref
+from readygate.explain import Overview, QueueListing, Ref
 from readygate.explain.inquiry import Inquiry
-from readygate.explain.queues import WaitingWorkload, queue_of
+from readygate.explain.queues import WaitingWorkload, in_any_order, queue_of
 from readygate.explain.reports import Name, fields_of, name_of, ref_to
 from readygate.explain.summary import GroupRow, overview_of
 from readygate.explain.waits import waits_in
@@ -25,7 +25,7 @@ _NOT_ON_THE_BUS = {"warnings": _NO_EVENTS, "failed_creations": _NO_EVENTS}
 
 
 class Survey:
-    """For one thread. Nearly every page needs the queue, which costs the most, so that is worked out at once."""
+    """For one thread."""
 
     def __init__(self, snapshot: Snapshot, rack_label: str = "", install_flags: str = "") -> None:
         self.snapshot = snapshot
@@ -34,10 +34,18 @@ class Survey:
         self.inquiry = Inquiry(self.world, self.now)
         weakref.finalize(self, self.inquiry.forget)
         self.waits = waits_in(self.inquiry)
-        self.queue = queue_of(self.waits, list(self.world.groups.values()))
         self.install_flags = install_flags
         self._rack_label = rack_label
         self._cells: dict[str, Cell] = {}
+
+    @cached_property
+    def queue(self) -> QueueListing:
+        """Its order costs the most, so a page that shows no places takes `waiting` instead."""
+        return queue_of(self.waits)
+
+    @property
+    def waiting(self) -> list[WaitingWorkload]:
+        return in_any_order(self.waits)
 
     @cached_property
     def overview(self) -> Overview:
@@ -106,7 +114,7 @@ class Survey:
 
     @cached_property
     def _queue_by_name(self) -> dict[Name, WaitingWorkload]:
-        return {each.name: each for each in self.queue.workloads}
+        return {each.name: each for each in self.waiting}
 
 
 def node_of(pod: PodFact) -> str:

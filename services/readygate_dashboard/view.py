@@ -33,7 +33,7 @@ def view_of(snapshot: Snapshot) -> Json:
 
 
 def _view(survey: Survey) -> Json:
-    held, trail, waiting = survey.overview, survey.snapshot.trail, survey.queue.workloads
+    held, trail, waiting = survey.overview, survey.snapshot.trail, survey.waiting
     gated = [pod for alike in survey.waits.alike for pod in alike]
     oldest = heapq.nsmallest(OLDEST, gated, key=lambda pod: pod.created)
     return {
@@ -45,7 +45,7 @@ def _view(survey: Survey) -> Json:
         "queue": {
             "total": len(waiting),
             "reasons": rows.reasons_in(waiting),
-            "rows": [rows.queue_row(survey, each) for each in _longest(waiting)],
+            "rows": [_without_its_place(rows.queue_row(survey, each)) for each in _longest(waiting)],
         },
         "rules": _cut(held.rules, lambda row: -row.held.count),
         "policies": _cut(held.policies, lambda row: -row.held.count),
@@ -69,6 +69,10 @@ def _longest(waiting: Sequence[WaitingWorkload]) -> list[WaitingWorkload]:
         if len(of_owners) == OLDEST:
             break
     return list(of_owners.values())
+
+
+def _without_its_place(row: Json) -> Json:
+    return {name: value for name, value in row.items() if name not in ("position", "holders")}
 
 
 def _cut(rows: Sequence[R], order: Callable[[R], Any], shown: Callable[[R], object] = lambda row: row) -> Json:

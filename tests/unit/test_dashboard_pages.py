@@ -14,7 +14,7 @@ from readygate.api.crds import DEFINITIONS
 from readygate.api.records import RuleRecord
 from readygate.api.values import format_time
 from readygate.events.facts import Owner
-from readygate.explain import World, queue, why
+from readygate.explain import World, queue, queues, why
 from readygate.explain.world import ServiceHealth
 from readygate.scheduling.types import Taint
 from readygate.services import EVICTOR
@@ -365,3 +365,15 @@ def test_what_a_page_works_out_is_freed_without_the_garbage_collector():
         assert [each() for each in parts] == [None] * 4
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("page", ["view", "search", "groups", "tenants", "fleet", "node", "audit"])
+def test_a_page_that_shows_no_places_does_not_sort_the_queue_and_is_the_same_once_another_has(page, monkeypatch):
+    world, now, _ = shown_fleet()
+    survey = Survey(Snapshot(now=now, world=world, complete_at={"pods": now}))
+    question = Question({"name": "gpu-a1", "q": "e"})
+    with monkeypatch.context() as patch:
+        patch.setattr(queues, "rank_of", lambda *_: pytest.fail("it has sorted the queue"))
+        alone = PAGES[page](survey, question)
+    assert survey.queue.workloads[0].position == 1
+    assert PAGES[page](survey, question) == alone

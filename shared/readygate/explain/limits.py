@@ -167,8 +167,7 @@ def _held(inquiry: Inquiry, account: Account, hold: Hold, about: Ref) -> Cause:
 
 def _in_queue(waits: Waits, account: Account, pods: Sequence[PodFact]) -> tuple[str, int]:
     """With the pods ahead of it that only the pace holds. Work that a limit stops can be passed by other work."""
-    ordered = waits.inquiry.once(waits, lambda: in_order(waits))
-    listing = [each for each in ordered if each.position and each.tenant == account.name]
+    listing = [each for each in in_order(waits) if each.position and each.tenant == account.name]
     name = name_of(pods[0])
     if (own := next((each for each in listing if each.name == name), None)) is None:
         return f"it waits for tenant {account.name}", 0

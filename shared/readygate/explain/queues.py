@@ -10,7 +10,7 @@ from readygate.api import names
 from readygate.api.causes import WaitCause
 from readygate.api.reasons import Reason
 from readygate.api.values import format_time
-from readygate.events.facts import GroupFact, PodFact
+from readygate.events.facts import PodFact
 from readygate.explain import pipeline
 from readygate.explain.answer import Ref
 from readygate.explain.holders import UsersOfLimits
@@ -120,14 +120,11 @@ def queue(world: World, now: float, only: QueueFilter = QueueFilter()) -> QueueL
     inquiry.may_see(f"refusals{scope}")
     spaces = inquiry.namespaces_with(only.namespace) if only.namespace else None
     inquiry.sees(*(f"{part}/{name}" for name in spaces or () for part in ("pods", "groups")))
-    groups = [group for group in world.groups.values() if spaces is None or group.namespace in spaces]
-    return queue_of(Waits(inquiry, spaces), groups, only)
+    return queue_of(Waits(inquiry, spaces), only)
 
 
-def queue_of(waits: Waits, groups: Sequence[GroupFact], only: QueueFilter = QueueFilter()) -> QueueListing:
-    """Call it before any `why` of the same inquiry, which will then take its places from this listing."""
-    inquiry, users = waits.inquiry, UsersOfLimits(waits)
-    ordered = inquiry.once(waits, lambda: in_order(waits, groups))
+def queue_of(waits: Waits, only: QueueFilter = QueueFilter()) -> QueueListing:
+    inquiry, users, ordered = waits.inquiry, UsersOfLimits(waits), in_order(waits)
     listed = ordered if only == QueueFilter() else list(filter(only.selects, ordered))
     # Workloads that are alike have one `Wait`, and so the same holders.
     alike = {id(each.wait): each for each in listed}.items()
@@ -138,8 +135,16 @@ def queue_of(waits: Waits, groups: Sequence[GroupFact], only: QueueFilter = Queu
     return QueueListing(listed, "; ".join(faults), inquiry.unseen)
 
 
-def in_order(waits: Waits, groups: Sequence[GroupFact] = ()) -> list[WaitingWorkload]:
-    """`groups` are listed if their status has a reason, even with no gated member."""
+def in_any_order(waits: Waits) -> list[WaitingWorkload]:
+    """They have no position or holders until the queue is asked for, which takes most of the time."""
+    return waits.inquiry.once((in_any_order, waits), lambda: list(_workloads(waits)))
+
+
+def in_order(waits: Waits) -> list[WaitingWorkload]:
+    return waits.inquiry.once((in_order, waits), lambda: _ordered(waits))
+
+
+def _ordered(waits: Waits) -> list[WaitingWorkload]:
     world = waits.inquiry.world
     statuses = {name: pool.status for name, pool in world.pools.items() if pool.status}
     served = {(pool, use.name): place for pool, each in statuses.items() for place, use in enumerate(each.tenants)}
@@ -162,7 +167,7 @@ def in_order(waits: Waits, groups: Sequence[GroupFact] = ()) -> list[WaitingWork
         kept_age = min(kept) if kept else 0.0
         return *line, not is_granted, rank[0], may_wait, rank[1], not kept, place, kept_age, rank[2:]
 
-    found, places = sorted(_workloads(waits, groups), key=order), Counter[tuple[str, str]]()
+    found, places = sorted(in_any_order(waits), key=order), Counter[tuple[str, str]]()
     for each in found:
         if each.pods and each.wait.has_a_place:
             line = each.pool, each.tenant
@@ -170,13 +175,15 @@ def in_order(waits: Waits, groups: Sequence[GroupFact] = ()) -> list[WaitingWork
     return found
 
 
-def _workloads(waits: Waits, groups: Sequence[GroupFact]) -> Iterator[WaitingWorkload]:
+def _workloads(waits: Waits) -> Iterator[WaitingWorkload]:
+    """A group is listed if its status has a reason, even with no gated member."""
+
     def tenant_of(namespace: str) -> str:
         tenancy = waits.inquiry.tenancy(namespace)
         return tenancy.name if tenancy else f"namespace/{namespace}"
 
     gangs: dict[Name, list[PodFact]] = {
-        ("PodGroup", each.namespace, each.name): [] for each in groups if each.status and each.status.reason
+        ("PodGroup", each.namespace, each.name): [] for each in waits.groups if each.status and each.status.reason
     }
     native: dict[Name, WaitingWorkload] = {}
     for alike in waits.alike:

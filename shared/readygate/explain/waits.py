@@ -108,6 +108,7 @@ class Waits:
                 self.alike.append(waiting)
         spaces = (each for name, each in world.namespaces.items() if namespaces is None or name in namespaces)
         self.ledger = Ledger.of(spaces, world.tenants.values(), self.ungated, world.gate_prefixes, inquiry.now)
+        self.groups = [each for each in world.groups.values() if namespaces is None or each.namespace in namespaces]
         self._reports: dict[Account, LoneReports] = {}
 
     def hold_of(self, pod: PodFact) -> Hold | None:
