@@ -1,6 +1,7 @@
 """What the deciding services have reported, found in the statuses that carry it."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from readygate.api import names
@@ -26,6 +27,12 @@ Name = tuple[str, str, str]  # the fields of a `WorkloadName`, which is slow to 
 
 def spelt(reason: str) -> str:
     return _SPELLINGS.get(reason, str(reason))
+
+
+@cache
+def spellings_of(shown: str) -> tuple[str, ...]:
+    """In lower case: the commands' word for a reason, and a status's if that differs."""
+    return shown.lower(), *(stored.lower() for stored, word in _SPELLINGS.items() if word == shown)
 
 
 def name_of(pod: PodFact) -> Name:

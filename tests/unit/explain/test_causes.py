@@ -107,6 +107,15 @@ def test_the_queue_is_in_the_order_in_which_work_starts():
     assert [each["key"] for each in listed] == [keys[job] for job in sorted(jobs, key=lambda job: job.started_at)]
 
 
+def test_the_queue_is_filtered_by_the_word_that_a_status_has_too():
+    fleet = AskedFleet()
+    fleet.api.vetoes = lambda _: True
+    job = fleet.job("team", 16)
+    fleet.run(15)
+    (row,) = fleet.queue(reason=fleet.status(job).reason)
+    assert (fleet.status(job).reason, row["reason"]) == ("WriteFailed", "ReleaseFailed")
+
+
 @pytest.mark.parametrize("in_a_pool", [True, False])
 def test_quota_is_used_by_some_and_kept_for_a_larger_pod_ahead(in_a_pool):
     fleet = AskedFleet(pool=in_a_pool)
