@@ -66,7 +66,8 @@ def occupants_table(survey: Survey, question: Question, pods: Iterable[PodFact],
     by_whole: dict[object, list[PodFact]] = defaultdict(list)
     for pod in pods:
         if node_of(pod) and not (pod.finished or pod.daemon):
-            by_whole[pod.namespace, pod.group or pod.native_group or (pod.owner.uid if pod.owner else pod.uid)].append(pod)
+            whole = pod.group or pod.native_group or (pod.owner.uid if pod.owner else pod.uid)
+            by_whole[pod.namespace, whole].append(pod)
 
     def size(own: list[PodFact]) -> tuple[int, int, str]:
         return -sum(gpus_in(pod.shape.requests) for pod in own), -len(own), own[0].name

@@ -16,11 +16,11 @@ from readygate.explain.words import brief, some_of
 
 # For the causes that come with no remedy.
 _ADVICE: dict[str, str] = {
-    Reason.AWAITING_MEMBERS: "Wait for its owner to make them; if that lasts, see why the earlier members are not ready",
+    Reason.AWAITING_MEMBERS: "Wait for them; if that lasts, find out why the earlier members are not ready",
     Reason.CONFLICTING_CONSTRAINTS: "Change the members' selectors and affinities, or the group's topology",
     Reason.OWNER_MISSING: f"Let Readygate read the owner, or give {names.MIN_COUNT_ANNOTATION} a number",
     Reason.OWNER_TOO_SMALL: f"Scale the owner up, lower minCount, or set {names.MIN_COUNT_ANNOTATION} to auto",
-    Reason.REGROUPING: "Wait: it is placed again once its members have stopped",
+    Reason.REGROUPING: "Wait for its members to stop; if something refuses that, mend what is named above",
     Reason.TOO_MANY_MEMBERS: "Divide it into smaller groups",
     spelt(Reason.WRITE_FAILED): "Mend or exempt whatever refuses the patch; gate-releaser keeps trying",
 }

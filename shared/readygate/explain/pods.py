@@ -4,7 +4,7 @@ from readygate.api import names
 from readygate.decisions.holds import is_down
 from readygate.events.facts import PodFact
 from readygate.explain import decided, gates, groups, limits, nodes, pipeline
-from readygate.explain.answer import Advice, Cause, Explanation, Ref, advise, by_hand
+from readygate.explain.answer import Cause, Explanation, Ref, advise, by_hand
 from readygate.explain.inquiry import Inquiry
 from readygate.explain.unbound import unbound_causes
 from readygate.explain.waits import Source, refusal_of

@@ -15,7 +15,17 @@ from readygate.explain import pipeline
 from readygate.explain.answer import Ref
 from readygate.explain.holders import UsersOfLimits
 from readygate.explain.inquiry import Inquiry
-from readygate.explain.reports import Name, fields_of, kept_ages, listed_since, name_of, ref_to, refs_to, spellings_of, spelt
+from readygate.explain.reports import (
+    Name,
+    fields_of,
+    kept_ages,
+    listed_since,
+    name_of,
+    ref_to,
+    refs_to,
+    spellings_of,
+    spelt,
+)
 from readygate.explain.waits import Source, Wait, Waits
 from readygate.explain.world import World
 from readygate.quota import rank_of

@@ -14,7 +14,8 @@ def stop_causes(inquiry: Inquiry, group: GroupFact) -> tuple[Cause, ...]:
         return ()
     if status.stop and status.stop.is_open and status.reason == Reason.REGROUPING:
         stall = pipeline.stall(inquiry, pipeline.FOR_STOPS)
-        return (Cause(status.reason, f"group {group.name}: {status.message}", about, advice=advice_for(status.reason)), *stall)
+        message = f"group {group.name}: {status.message}"
+        return (Cause(status.reason, message, about, advice=advice_for(status.reason)), *stall)
     said = (each for each in status.conditions if each.type == Reason.MEMBER_ON_BAD_NODE and each.status == "True")
     if not status.bad_nodes or (condition := next(said, None)) is None:
         return ()

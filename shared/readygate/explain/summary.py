@@ -14,7 +14,17 @@ from readygate.explain.pool_rows import PoolRow, pool_limits, pool_row
 from readygate.explain.reports import listed_since, spelt
 from readygate.explain.waits import Source, Wait, Waits, write_error
 from readygate.explain.world import ServiceHealth, World
-from readygate.quota import ACTIVE, IN_FLIGHT, QUOTA, Account, Tenancy, ceiling_of, demand_of, describe_amount, never_fits
+from readygate.quota import (
+    ACTIVE,
+    IN_FLIGHT,
+    QUOTA,
+    Account,
+    Tenancy,
+    ceiling_of,
+    demand_of,
+    describe_amount,
+    never_fits,
+)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -136,7 +146,7 @@ def overview_of(waits: Waits, namespace: str = "") -> Overview:
 
 
 def _is_queued(waits: Waits, wait: Wait, pod: PodFact, tenancy: Tenancy) -> bool:
-    """As gate-releaser counts it, for where no status does: a namespace without a Tenant, or one of a Tenant's several."""
+    """As gate-releaser counts it. No status covers a namespace without a Tenant, or one of a Tenant's several."""
     if wait.cause.reason == Reason.GANG:
         group = waits.group_of(pod)
         return bool(group and group.status and group.status.placement)
