@@ -14,7 +14,7 @@ from readygate.api.crds import DEFINITIONS
 from readygate.api.records import RuleRecord
 from readygate.api.values import format_time
 from readygate.events.facts import Owner
-from readygate.explain import World, queue, why
+from readygate.explain import World, queue, queues, why
 from readygate.explain.world import ServiceHealth
 from readygate.scheduling.types import Taint
 from readygate.services import EVICTOR
@@ -30,6 +30,7 @@ from tests.harness.objects import RACK
 from tests.harness.shown_fleet import BY_HAND, shown_fleet
 from tests.released import dashboard_fields
 from tests.unit.explain.asking import AskedFleet
+from tests.unit.simulator.pools import HOUR, RESERVE_AFTER
 
 
 @pytest.fixture
@@ -202,6 +203,25 @@ async def test_a_gang_has_its_placement_or_its_reservation_on_the_map(ask):
     assert (await ask("node", name="gpu-a1"))["node"]["reserved_for"] == "podgroup/research/pretrain"
 
 
+async def test_one_of_kubernetes_own_groups_has_one_name_on_every_page():
+    simulated, group = AskedFleet(), "podgroup.scheduling.k8s.io/team/native"
+    simulated.running("other", 16, duration=HOUR, time_limit=HOUR)
+    for name in ("a", "b"):
+        simulated.pod(name, gpus=8, native_group="native")
+    simulated.run(RESERVE_AFTER + 15)
+    async with asking(simulated.world(from_the_bus=True), simulated.now) as ask:
+        assert subjects((await ask("rack", domain="rack=a"))["queue"]) == [group]
+        assert subjects((await ask("queue", q=group))["queue"]) == [group]
+        assert (await ask("node", name="a0"))["node"]["reserved_for"] == group
+        assert (await ask("why", subject=group))["answer"]["reason"] == "NoCapacity"
+        assert (await ask("workload", subject="pod/team/a"))["related"] == [group]
+    simulated.run(HOUR)
+    async with asking(simulated.world(from_the_bus=True), simulated.now) as ask:
+        rack = await ask("rack", domain="rack=a")
+    assert [(row["subject"], row["pods"]) for row in rack["running"]["rows"]] == [(group, 2)]
+    assert {row["part_of"] for row in rack["pods"]["rows"] if row["state"] == "Running"} == {group}
+
+
 async def test_a_pool_shows_who_borrows_and_who_is_preempted_for_whom():
     simulated = AskedFleet(reclaim={})
     simulated.tenant("owner", guaranteed=16)
@@ -345,3 +365,15 @@ def test_what_a_page_works_out_is_freed_without_the_garbage_collector():
         assert [each() for each in parts] == [None] * 4
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("page", ["view", "search", "groups", "tenants", "fleet", "node", "audit"])
+def test_a_page_that_shows_no_places_does_not_sort_the_queue_and_is_the_same_once_another_has(page, monkeypatch):
+    world, now, _ = shown_fleet()
+    survey = Survey(Snapshot(now=now, world=world, complete_at={"pods": now}))
+    question = Question({"name": "gpu-a1", "q": "e"})
+    with monkeypatch.context() as patch:
+        patch.setattr(queues, "rank_of", lambda *_: pytest.fail("it has sorted the queue"))
+        alone = PAGES[page](survey, question)
+    assert survey.queue.workloads[0].position == 1
+    assert PAGES[page](survey, question) == alone

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from readygate.api import names
 from readygate.api.causes import Remedy, WaitCause
 from readygate.api.reasons import Reason
 from readygate.api.values import format_time
@@ -10,8 +11,23 @@ from readygate.events.facts import PodFact
 from readygate.explain import holders
 from readygate.explain.answer import Advice, Cause, Ref, advise
 from readygate.explain.inquiry import Inquiry
-from readygate.explain.reports import fields_of, kept_ages, preemption_of, ref_to, refs_to
-from readygate.explain.words import brief
+from readygate.explain.reports import fields_of, kept_ages, name_of, preemption_of, ref_to, refs_to, spelt
+from readygate.explain.words import brief, some_of
+
+# For the causes that come with no remedy.
+_ADVICE: dict[str, str] = {
+    Reason.AWAITING_MEMBERS: "Wait for them; if that lasts, find out why the earlier members are not ready",
+    Reason.CONFLICTING_CONSTRAINTS: "Change the members' selectors and affinities, or the group's topology",
+    Reason.OWNER_MISSING: f"Let Readygate read the owner, or give {names.MIN_COUNT_ANNOTATION} a number",
+    Reason.OWNER_TOO_SMALL: f"Scale the owner up, lower minCount, or set {names.MIN_COUNT_ANNOTATION} to auto",
+    Reason.REGROUPING: "Wait for its members to stop; if something refuses that, mend what is named above",
+    Reason.TOO_MANY_MEMBERS: "Divide it into smaller groups",
+    spelt(Reason.WRITE_FAILED): "Mend or exempt whatever refuses the patch; gate-releaser keeps trying",
+}
+
+
+def advice_for(reason: str) -> tuple[Advice, ...]:
+    return (Advice(_ADVICE[reason]),) if reason in _ADVICE else ()
 
 
 def with_prospect(inquiry: Inquiry, told: Cause, cause: WaitCause, pods: Sequence[PodFact] = ()) -> Cause:
@@ -25,12 +41,23 @@ def with_prospect(inquiry: Inquiry, told: Cause, cause: WaitCause, pods: Sequenc
         start = None
     elif cause.pool and not cause.unbounded and cause.remedy in (Remedy.FREE_ROOM, Remedy.SET_TIME_LIMIT):
         notes.append(Cause("NoEstimate", "it has no start time yet: that comes with its turn to reserve nodes"))
-    last: tuple[Cause, ...] = ()
+    last = () if cause.holders else _on_its_reserved_nodes(inquiry, cause, pods)
     if unbounded := refs_to(cause.unbounded):
         message = f"it has no start time, because there is no time limit on {holders.listed(unbounded)}"
         advice = Advice("Ask the owners of that work when it ends, or to give it an activeDeadlineSeconds")
-        last = (Cause("NoTimeLimit", message, holders=unbounded, advice=(advice,)),)
+        last += (Cause("NoTimeLimit", message, holders=unbounded, advice=(advice,)),)
     return replace(told, causes=(*notes, *told.causes, *last), estimated_start=start)
+
+
+def _on_its_reserved_nodes(inquiry: Inquiry, cause: WaitCause, pods: Sequence[PodFact]) -> tuple[Cause, ...]:
+    """The work whose end it waits for, which need not be in the domain that comes nearest now."""
+    pool = inquiry.world.pools.get(cause.pool) if cause.pool and pods and inquiry.may_see("pools") else None
+    own = set(map(name_of, pods))
+    for each in pool.status.reservations if pool and pool.status else ():
+        if fields_of(each.workload) in own:
+            where = f"the room that is reserved for it, on {some_of(sorted(each.nodes))},"
+            return holders.occupants(inquiry, each.nodes, pods, where)
+    return ()
 
 
 def as_decided(inquiry: Inquiry, cause: WaitCause, about: Ref, tenant: str, pods: Sequence[PodFact] = ()) -> Cause:
@@ -96,4 +123,4 @@ def _remedy(cause: WaitCause, tenant: str) -> tuple[Advice, ...]:
             return (advise("Ask for hardware of one of its tenant's pools, or have that pool listed", *edit),)
         case Remedy.MAKE_CLAIM:
             return (Advice("Make it in the pod's namespace"),)
-    return ()
+    return advice_for(cause.reason)

@@ -10,12 +10,13 @@ from readygate.api.reasons import Reason
 from readygate.decisions import groups
 from readygate.decisions.groups import Ask, Roster, describe_domain
 from readygate.events.facts import GroupFact, PodFact
-from readygate.explain import capacity, decided, domains, gates, limits, pipeline
+from readygate.explain import decided, domains, gates, limits, pipeline
 from readygate.explain.answer import Advice, Cause, Explanation, Ref, advise, by_hand
 from readygate.explain.inquiry import Inquiry
 from readygate.explain.owners import follow_owners_of
-from readygate.explain.reports import cause_of_group
+from readygate.explain.reports import cause_of_group, waits_since
 from readygate.explain.stops import stop_causes
+from readygate.explain.unbound import is_stuck, unbound_causes
 from readygate.explain.waits import NOT_REPORTED
 from readygate.explain.words import brief
 
@@ -25,7 +26,7 @@ _LACK_OF_A_DOMAIN = (Reason.NO_DOMAIN_FITS, Reason.STICKY_DOMAIN_FULL)
 def explain_group(inquiry: Inquiry, group: GroupFact) -> Explanation:
     status = group.status or GroupStatus()
     causes = gates.unmanaged(inquiry, group.namespace, "its members are not gated") or group_causes(inquiry, group)
-    since = (status.short_since or status.waiting_since or group.created) if causes else None
+    since = waits_since(group) if causes else None
     return Explanation(Ref("podgroup", group.key), status.phase or "Waiting", causes, since)
 
 
@@ -53,7 +54,8 @@ def member_causes(inquiry: Inquiry, pod: PodFact) -> tuple[Cause, ...]:
 def group_causes(inquiry: Inquiry, group: GroupFact) -> tuple[Cause, ...]:
     about, spec, status = Ref("podgroup", group.key), group.spec, group.status or GroupStatus()
     if spec is None:
-        mend = advise("Mend the group", "kubectl", "edit", *about.arguments)
+        # To kubectl, a plain `podgroup` is Kubernetes' own kind wherever the cluster has that.
+        mend = advise("Mend the group", "kubectl", "edit", *Ref("rpg", group.key).arguments)
         return (Cause("GroupInvalid", f"group {group.name} is invalid: {group.error}", about, advice=(mend,)),)
     trouble = stop_causes(inquiry, group)
     if trouble and trouble[0].reason == status.reason:
@@ -109,12 +111,12 @@ def _beneath(
     if status.reason == "DomainLost":
         message = f"group {group.name} is tied to {describe_domain(status.domain)}, where no node is Ready"
         return (Cause("DomainLost", message, about, advice=(Advice("Bring those nodes back"), regroup)),)
-    if stuck := next((pod for pod in roster.unbound if pod.unschedulable), None):
+    if stuck := next((pod for pod in roster.unbound if is_stuck(inquiry, pod)), None):
         counts = roster.counts()
         message = (
             f"{counts.bound + counts.succeeded} of the {roster.quorum(spec)} members of group {group.name} are bound"
         )
-        member = _member(stuck, "has no node", (capacity.explain_unschedulable(inquiry, stuck),))
+        member = _member(stuck, "has no node", unbound_causes(inquiry, stuck))
         reason = "PartiallyBound" if status.reason == "PartiallyBound" else "MembersUnschedulable"
         return (Cause(reason, message, about, (member,), (regroup,)),)
     if roster.released and (spec.scheduling_constraints.levels or (spec.topology_keys and not status.domain)):
@@ -144,13 +146,7 @@ def _cannot_ask(inquiry: Inquiry, group: GroupFact, roster: Roster, obstacle: gr
         return replace(cause, message=message, causes=(_member(pod, "has another gate", beneath),))
     if obstacle.reason == "NotEnoughMembers":
         return _lacks_members(inquiry, group, cause)
-    if obstacle.reason == "OwnerTooSmall":
-        return replace(
-            cause, advice=(Advice(f"Scale the owner up, lower minCount, or set {names.MIN_COUNT_ANNOTATION} to auto"),)
-        )
-    if obstacle.reason == "ConflictingConstraints":
-        return replace(cause, advice=(Advice("Change the members' selectors and affinities, or the group's topology"),))
-    return cause
+    return replace(cause, advice=decided.advice_for(obstacle.reason))
 
 
 def _lacks_members(inquiry: Inquiry, group: GroupFact, cause: Cause) -> Cause:

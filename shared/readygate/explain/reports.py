@@ -1,6 +1,7 @@
 """What the deciding services have reported, found in the statuses that carry it."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from readygate.api import names
@@ -18,13 +19,20 @@ _SPELLINGS: dict[str, str] = {
     Reason.INVALID_SPEC: "GroupInvalid",
     Reason.WRITE_FAILED: "ReleaseFailed",
 }
-_KINDS = {"Pod": "pod", "PodGroup": "podgroup", "NativePodGroup": "podgroup.scheduling.k8s.io"}
+NATIVE_GROUP = "podgroup.scheduling.k8s.io"
+_KINDS = {"Pod": "pod", "PodGroup": "podgroup", "NativePodGroup": NATIVE_GROUP}
 
 Name = tuple[str, str, str]  # the fields of a `WorkloadName`, which is slow to make for every pod
 
 
 def spelt(reason: str) -> str:
     return _SPELLINGS.get(reason, str(reason))
+
+
+@cache
+def spellings_of(shown: str) -> tuple[str, ...]:
+    """In lower case: the commands' word for a reason, and a status's if that differs."""
+    return shown.lower(), *(stored.lower() for stored, word in _SPELLINGS.items() if word == shown)
 
 
 def name_of(pod: PodFact) -> Name:
@@ -53,6 +61,21 @@ def cause_of_group(group: GroupFact) -> WaitCause | None:
     if status.cause or not status.reason:
         return status.cause
     return WaitCause(reason=spelt(status.reason), message=status.message or "", estimated_start=status.estimated_start)
+
+
+def waits_since(group: GroupFact) -> float | None:
+    """None for a group that runs whole: whatever is the matter with it, it has not waited since it was made."""
+    status = group.status or GroupStatus()
+    if status.phase == "Scheduled":
+        return status.short_since or status.queued_since
+    return status.short_since or status.waiting_since or group.created
+
+
+def listed_since(group: GroupFact) -> float:
+    """Since when it waits, or else has had the trouble that its status names."""
+    status = group.status or GroupStatus()
+    began = (each.last_transition_time for each in status.conditions if each.type == status.reason)
+    return waits_since(group) or next(began, None) or status.waiting_since or group.created
 
 
 @dataclass(slots=True)

@@ -8,8 +8,8 @@ import pytest
 from readygate.api.causes import QueueReport
 from readygate.api.pool import GPU
 from readygate.events import topics
-from readygate.explain import queue
-from readygate.explain.world import ServiceHealth
+from readygate.explain import overview, queue
+from readygate.explain.world import Job, ServiceHealth
 from readygate.scheduling.parse import parse_time
 from readygate.scheduling.types import DeviceClaimRef, PodShape, Taint
 from readygate_cli.commands.why import aimed, install_flags
@@ -39,6 +39,18 @@ def test_the_start_that_is_told_is_kept(gpus):
     (row,), answer = fleet.queue(), fleet.why(about(job)).to_json()
     assert row["estimatedStart"] == answer["estimatedStart"] and "it starts by" in fleet.text(about(job))
     assert fleet.starts(job, HOUR) and 0 <= parse_time(row["estimatedStart"]) - fleet.now < 30
+
+
+@pytest.mark.parametrize("gpus", [8, 16])
+def test_the_work_on_the_reserved_nodes_is_named_and_not_only_what_is_nearest(gpus):
+    fleet = AskedFleet({"a": 2, "b": 2})
+    soonest = fleet.running("other", 16, time_limit=HOUR, selector=(("rack", "a"),))
+    for size in (8, 1):
+        fleet.running("other", size if gpus == 8 else 1, time_limit=5 * HOUR)
+    job = fleet.job("team", gpus)
+    fleet.run(RESERVE_AFTER + 15)
+    root = fleet.why(about(job)).root
+    assert "reserved for it, on a" in root.message and list(map(str, root.holders)) == [named(soonest)]
 
 
 @pytest.mark.parametrize("gpus", [8, 16])
@@ -95,6 +107,15 @@ def test_the_queue_is_in_the_order_in_which_work_starts():
     assert [each["key"] for each in listed] == [keys[job] for job in sorted(jobs, key=lambda job: job.started_at)]
 
 
+def test_the_queue_is_filtered_by_the_word_that_a_status_has_too():
+    fleet = AskedFleet()
+    fleet.api.vetoes = lambda _: True
+    job = fleet.job("team", 16)
+    fleet.run(15)
+    (row,) = fleet.queue(reason=fleet.status(job).reason)
+    assert (fleet.status(job).reason, row["reason"]) == ("WriteFailed", "ReleaseFailed")
+
+
 @pytest.mark.parametrize("in_a_pool", [True, False])
 def test_quota_is_used_by_some_and_kept_for_a_larger_pod_ahead(in_a_pool):
     fleet = AskedFleet(pool=in_a_pool)
@@ -143,9 +164,12 @@ def test_a_tiny_rate_gets_an_answer(rate):
 
 @pytest.mark.parametrize("health", [{}, PLANNER_DOWN], ids=["reported", "with the planner down"])
 @pytest.mark.parametrize("obstacle", ["would take 2 of its 3 members", "is not tolerated"])
-def test_a_gang_that_can_never_fit_is_told_so_at_once(obstacle, health):
+@pytest.mark.parametrize("down", [(), ("a0", "b0")], ids=["all ready", "with a node down in each rack"])
+def test_a_gang_that_can_never_fit_is_told_so_at_once(obstacle, health, down):
     fleet = AskedFleet({"a": 2, "b": 2}, pool=False)
-    fleet.running("other", 16)
+    for name in down:
+        fleet.node(name, is_ready=False)
+    fleet.running("other", 8 if down else 16)
     for name, node in list(fleet.api.items(topics.NODES).items()) if "tolerated" in obstacle else ():
         fleet.api.put(topics.NODES, name, replace(node, taints=(Taint("gpu", "NoSchedule"),)))
     job = fleet.job("team", 16 if "tolerated" in obstacle else 24)
@@ -165,6 +189,25 @@ def test_work_that_only_waits_for_nodes_to_be_ready_is_not_told_that_it_never_fi
     fleet.run(waited)
     text = fleet.text(about(job))
     assert "it needs nodes that are held, cordoned or not Ready" in text and "never" not in text
+
+
+def test_without_the_planner_a_gang_that_fits_a_rack_whose_nodes_are_down_is_not_told_that_it_never_fits():
+    fleet = AskedFleet({"a": 2, "b": 1}, pool=False)
+    for name in ("a0", "a1"):
+        fleet.node(name, is_ready=False)
+    text = fleet.text(about(fleet.job("team", 16)), health=PLANNER_DOWN)
+    assert "the best, rack=b, fits 1" in text and "never" not in text
+
+
+def test_a_replacement_is_sent_to_the_node_that_is_down():
+    fleet = AskedFleet()
+    job = fleet.running("team", 16)
+    fleet.run(30)
+    fleet.node("a0", is_ready=False)
+    fleet.api.delete_pod(next(key for key, pod in fleet.api.items(topics.PODS).items() if pod.node_name == "a0"))
+    fleet.run(60)
+    answer = fleet.why(about(job))
+    assert (answer.reason, answer.root.reason) == ("StickyDomainFull", "NodeNotReady")
 
 
 def test_the_nearest_rack_is_the_planners_with_its_occupants():
@@ -205,6 +248,41 @@ def test_a_released_pod_is_told_which_claim_it_lacks(claims, name):
     asked = fleet.pod("a", gpus=9, **claims)
     fleet.run(15)
     assert fleet.why(asked, claims={}).root.message == f"its {name} does not exist"
+
+
+@pytest.mark.parametrize(
+    ("lack", "name"),
+    [
+        ({"device_claims": (DeviceClaimRef("gpu"),), "unschedulable": False}, "ResourceClaim gpu"),
+        ({}, "PersistentVolumeClaim d"),
+    ],
+)
+def test_a_released_gang_is_told_which_claim_its_members_lack(lack, name):
+    fleet = AskedFleet()
+    job = fleet.job("team", 16, claims=("d",))
+    fleet.run(200)
+    world = fleet.world()
+    pods = {key: replace(pod, **lack) for key, pod in world.pods.items()}
+    answer = fleet.why(about(job), pods=pods, claims=world.claims if lack else {})
+    assert (answer.reason, answer.root.message) == ("PartiallyBound", f"its {name} does not exist")
+    assert answer.advice[0].text == f"Make {name} in team"
+
+
+def test_a_gang_that_has_run_for_long_is_not_said_to_have_waited_for_long():
+    fleet = AskedFleet()
+    job = fleet.running("team", 16)
+    fleet.run(HOUR)
+    fleet.node("a1", is_ready=False)
+    failed_at, world = fleet.now, fleet.world()
+    group = world.groups[job.key]
+    conditions = tuple(each.but(last_transition_time=failed_at) for each in group.status.conditions)  # as it is written
+    groups = {job.key: replace(group, status=group.status.but(conditions=conditions))}
+    jobs = {job.key: Job(pods=tuple(job.live), created=group.created)}
+    for asked in (about(job), ("job", job.key)):
+        answer = fleet.why(asked, groups=groups, jobs=jobs)
+        assert (answer.reason, answer.since) == ("MemberOnBadNode", None)
+    world = replace(world, groups=groups)
+    assert queue(world, fleet.now).workloads[0].since == overview(world, fleet.now).groups[0].since == failed_at
 
 
 def test_one_member_is_not_told_to_release_itself():
