@@ -47,9 +47,9 @@ class Attempts:
         self.reservations = Reservations(world.room)
         self.search = RoomSearch(world.room, self.reservations, self.jobs)
         self.retries = Timers()  # by workload: when time alone may change its result
-        self._outlook = Outlook(world.room, self.reservations, self.jobs)
+        self.outlook = Outlook(world.room, self.reservations, self.jobs)
         self.in_pools = PoolAttempts(
-            world, self.reservations, self.search, self._outlook, self.jobs, self.retries, reserve_after
+            world, self.reservations, self.search, self.outlook, self.jobs, self.retries, reserve_after
         )
         self._world = world
         self._reserve_after = reserve_after
@@ -108,7 +108,7 @@ class Attempts:
                 if not workload.request.members:
                     return NoRoom(keeps_quota=True)
                 pool = pools[0] if pools else None
-                reservation = self._outlook.reserve(workload, workload.query(None, pool), None, walk.now)
+                reservation = self.outlook.reserve(workload, workload.query(None, pool), None, walk.now)
                 return NoRoom(reservation, keeps_quota=True, pool=pool)
             deferral = (workload.deferral or walk.deferred.get(workload.account)) if workload.is_group else None
             if pools:
@@ -131,7 +131,7 @@ class Attempts:
         return not workload.is_group or workload.expects_nodes or self._could_ever_fit(workload, workload.query(), now)
 
     def _could_ever_fit(self, workload: Workload, query: Query, now: float) -> bool:
-        could, ask_again_at = self._outlook.could_ever_fit(workload, query, now)
+        could, ask_again_at = self.outlook.could_ever_fit(workload, query, now)
         self.retries.set(workload.key, ask_again_at)
         return could
 
@@ -147,7 +147,7 @@ class Attempts:
             return NoRoom(keeps_quota=True) if workload.expects_nodes else Never(HOPELESS, lacks_room=True)
         earlier = self._world.groups[workload.key].status.earmark
         liked = Domain([earlier.get(key, "") for key in request.keys], request.keys) if earlier else None
-        reservation = self._outlook.reserve(workload, query, liked, now)
+        reservation = self.outlook.reserve(workload, query, liked, now)
         # With room on its way it must keep its quota too, or the two might never be there at once.
         return NoRoom(reservation, keeps_quota=reservation is not None)
 

@@ -118,7 +118,7 @@ def _no_room(request: RoomRequest, packing: Packing) -> Obstacle:
     best = packing.candidates[0] if packing.candidates else None
     if request.tied_to:
         detail = f": {best.message[:512]}" if best and best.message else ""
-        message = f"{len(request.members)} members wait for room in {request.tied_to}{detail}"
+        message = f"it needs room for {len(request.members)} of its members in {request.tied_to}{detail}"
         return Obstacle(Reason.STICKY_DOMAIN_FULL, message)
     if best is None:
         return Obstacle(Reason.NO_DOMAIN_FITS, describe_no_domain(request))

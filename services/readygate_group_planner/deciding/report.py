@@ -120,7 +120,7 @@ def _cause(
 def _cause_of_stages(group: Group) -> Obstacle | None:
     if not (count := still_to_come(group.status, group.roster)):
         return None
-    message = f"room is kept for {count} more members, which their owner makes once earlier ones are bound or ready"
+    message = f"room is kept for {count} more of its members, to be made once earlier ones are bound or ready"
     return Obstacle(Reason.AWAITING_MEMBERS, message)
 
 

@@ -25,7 +25,7 @@ class Statuses:
         self, world: World, groups: Groups, waiting: WaitingWork, attempts: Attempts, provisioning_backoff: float
     ) -> None:
         self.timers = Timers()  # when a diagnosis is to be refreshed
-        self.causes = Causes(world, waiting)
+        self.causes = Causes(world, waiting, attempts.outlook)
         self._world = world
         self._groups = groups
         self._waiting = waiting

@@ -9,6 +9,7 @@ from readygate.decisions.passing_taints import at_its_best
 from readygate.scheduling.budget import Budget, OutOfSteps
 from readygate.scheduling.cluster import Cluster
 from readygate_group_planner.deciding.jobs import STEPS_IN_THE_CYCLE
+from readygate_group_planner.deciding.outlook import Outlook
 from readygate_group_planner.knowledge.pool_room import PoolRoom
 from readygate_group_planner.knowledge.room import Room
 from readygate_group_planner.knowledge.workload import Query, Workload
@@ -22,30 +23,34 @@ class BestCase(NamedTuple):
 
 
 class BestCases:
-    def __init__(self, room: Room) -> None:
+    def __init__(self, room: Room, outlook: Outlook) -> None:
         self._room = room
+        self._outlook = outlook
         self._version = -1  # of `Room.lasting`
         self._own: WeakKeyDictionary[Query, BestCase] = WeakKeyDictionary()
         self._shared: dict[Hashable, BestCase] = {}  # by signature
         self._mended: Cluster | None = None
 
     def of(self, workload: Workload, pool: PoolRoom | None) -> BestCase:
+        """Its own running members stay where they are, and so do the pods that it must be near."""
         room, query = self._room, workload.query(None, pool)
-        if workload.running or query.is_costly or any(shape.affinity for shape in query.shapes):
-            return BestCase()  # empty nodes lack the pods that it must be near
+        if query.is_costly:
+            return BestCase()
         if self._version != room.lasting_version or len(self._shared) >= MOST_SHARED:
             self._version, self._own, self._shared, self._mended = room.lasting_version, WeakKeyDictionary(), {}, None
-        if query.rests_on_amounts(room.lasting):
+        if not workload.running and query.rests_on_amounts(room.lasting):
             if query.signature not in self._shared:
-                self._shared[query.signature] = self._work_out(query)
+                self._shared[query.signature] = self._work_out(workload, query)
             return self._shared[query.signature]
         if query not in self._own:
-            self._own[query] = self._work_out(query)
+            self._own[query] = self._work_out(workload, query)
         return self._own[query]
 
-    def _work_out(self, query: Query) -> BestCase:
+    def _work_out(self, workload: Workload, query: Query) -> BestCase:
         def obstacle_in(cluster: Cluster, excluded: Container[str]) -> str:
-            packing = query.request.pack(cluster, excluded, budget=Budget(STEPS_IN_THE_CYCLE))
+            budget = Budget(STEPS_IN_THE_CYCLE)
+            with cluster.assuming(self._outlook.stays(workload), budget):
+                packing = query.request.pack(cluster, excluded, budget=budget)
             return describe_best_case(query.request, packing)
 
         try:

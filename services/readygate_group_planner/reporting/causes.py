@@ -6,6 +6,7 @@ from readygate.api.causes import MOST_NAMED, Remedy, WaitCause
 from readygate.api.reasons import Obstacle, Reason
 from readygate.quota import Allowance, Shortage, ShortageKind
 from readygate_group_planner.deciding.diagnosis import Diagnosis
+from readygate_group_planner.deciding.outlook import Outlook
 from readygate_group_planner.deciding.results import HOPELESS, Deferred, Never, NoQuota, NoRoom, Preempts, Result
 from readygate_group_planner.deciding.waiting import WaitingWork
 from readygate_group_planner.knowledge.keys import name_of
@@ -18,15 +19,16 @@ from readygate_group_planner.sharing.prospects import Prospect
 
 _SEARCHING = Obstacle(Reason.QUEUED, "room is being looked for, which takes a while for some groups")
 _AWAITS_NODES = "it needs nodes that are held, cordoned or not Ready"
+_MAY_AWAIT_NODES = "it is not known whether the nodes that are held or not Ready would take it"
 _REMEDIES = {Reason.POOL_NOT_LISTED: Remedy.LIST_POOL, Reason.DEVICE_CLAIM_MISSING: Remedy.MAKE_CLAIM}
 _LONGEST_MESSAGE = 1024
 
 
 class Causes:
-    def __init__(self, world: World, waiting: WaitingWork) -> None:
+    def __init__(self, world: World, waiting: WaitingWork, outlook: Outlook) -> None:
         self._world = world
         self._waiting = waiting
-        self._best_cases = BestCases(world.room)
+        self._best_cases = BestCases(world.room, outlook)
 
     def pool_of(self, workload: Workload, result: Result) -> PoolRoom | None:
         """The one in which it waits. If it has been tried in none, the one that it prefers."""
@@ -106,7 +108,9 @@ class Causes:
     ) -> WaitCause:
         found = diagnosis.cause if diagnosis else None
         is_known_to_fit = isinstance(result, NoRoom) and bool(result.pool or result.reservation)
-        is_asked = not (workload.expects_nodes or is_known_to_fit)
+        # The pods that it must be near may be yet to come.
+        may_be_early = isinstance(result, NoRoom) and any(shape.affinity for shape in workload.query().shapes)
+        is_asked = not (workload.expects_nodes or is_known_to_fit or may_be_early)
         at_best, awaits_nodes = self._best_cases.of(workload, pool) if is_asked else BestCase()
         if awaits_nodes:
             message = f"{found.message}; {_AWAITS_NODES}" if found else _AWAITS_NODES
@@ -114,6 +118,8 @@ class Causes:
         if found and not at_best and isinstance(result, NoRoom):
             return _cause(found, Remedy.FREE_ROOM)
         obstacle = Obstacle(found.reason, f"{found.message}; {HOPELESS.message}") if found else HOPELESS
+        if not at_best and self._world.room.unfit:  # too costly to try with those nodes
+            return _cause(Obstacle(obstacle.reason, f"{obstacle.message}; {_MAY_AWAIT_NODES}"), Remedy.MEND_NODES)
         return _cause(obstacle, Remedy.CHANGE_REQUEST).but(at_best=at_best or "no domain would take all its members")
 
 

@@ -117,7 +117,9 @@ class TenantStatus(Status):
     active: int = Field(0, description="Pods that are released and not finished.")
     in_flight: int = Field(0, description="Pods that are released and not yet bound.")
     gated: int = Field(0, description="Pods with one of Readygate's gates.")
-    queued: int = Field(0, description="Gated pods that wait for the tenant's limits alone.")
+    queued: int = Field(
+        0, description="Gated pods that wait for the tenant's limits alone; of gangs, only placed ones."
+    )
     never_fit: int = Field(0, description="Gated pods that ask for more than the limits will ever allow.")
     usage: dict[str, str] = Field({}, description="What active pods request of each resource in the quota.")
     limited_by: str | None = Field(None, description="The limit that holds the head of the queue.")

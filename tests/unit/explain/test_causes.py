@@ -199,8 +199,9 @@ def test_without_the_planner_a_gang_that_fits_a_rack_whose_nodes_are_down_is_not
     assert "the best, rack=b, fits 1" in text and "never" not in text
 
 
-def test_a_replacement_is_sent_to_the_node_that_is_down():
-    fleet = AskedFleet()
+@pytest.mark.parametrize("pool", [False, True])
+def test_a_replacement_is_sent_to_the_node_that_is_down(pool):
+    fleet = AskedFleet(pool=pool)
     job = fleet.running("team", 16)
     fleet.run(30)
     fleet.node("a0", is_ready=False)
@@ -208,6 +209,8 @@ def test_a_replacement_is_sent_to_the_node_that_is_down():
     fleet.run(60)
     answer = fleet.why(about(job))
     assert (answer.reason, answer.root.reason) == ("StickyDomainFull", "NodeNotReady")
+    cause = fleet.status(job).cause
+    assert (cause.remedy, cause.at_best) == ("MendNodes", None)
 
 
 def test_the_nearest_rack_is_the_planners_with_its_occupants():

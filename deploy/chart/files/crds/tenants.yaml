@@ -306,7 +306,7 @@ spec:
                 description: Pods with one of Readygate's gates.
                 type: integer
               queued:
-                description: Gated pods that wait for the tenant's limits alone.
+                description: Gated pods that wait for the tenant's limits alone; of gangs, only placed ones.
                 type: integer
               neverFit:
                 description: Gated pods that ask for more than the limits will ever allow.
