@@ -22,6 +22,7 @@ from readygate.kube import Resource
 from readygate.kube.client import Json
 from readygate.kube.resources import GROUPS, NODES, PODS, SIGNALS
 from readygate.owners import PodMetadata, top_owner_of
+from readygate.rate import Surge
 from readygate.runtime.waker import Waker
 
 log = structlog.get_logger()
@@ -29,6 +30,8 @@ log = structlog.get_logger()
 MAX_WAITING = 50_000
 BATCH = 64
 GATHER_FOR = 0.2  # lets a burst of facts go first
+STORM = 50  # records a second. The releases and taints that cause them go before their copies
+GIVES_WAY_FOR = 15.0
 # A watcher that starts finds records that it or another has copied already. It copies those from shortly before the
 # stream's last one on, and the stream's memory of message ids drops the repeats.
 OVERLAP = 120.0
@@ -96,6 +99,7 @@ class AuditLog:
         self._waiting: deque[tuple[AuditRecord, bool]] = deque()
         self._copied_until = 0.0
         self._waker = Waker()
+        self._storm = Surge(STORM, STORM)
 
     def trail(self, resource: Resource) -> Trail:
         return Trail(self, resource)
@@ -109,6 +113,7 @@ class AuditLog:
             COPIED.labels("dropped").inc()
         else:
             self._waiting.append((record, may_be_copied))
+            self._storm.note(time.monotonic())
             self._waker.wake()
 
     async def run(self) -> None:
@@ -144,6 +149,14 @@ class AuditLog:
                 for _ in batch:
                     self._waiting.popleft()
             await self._waker.wait()
+            await self._let_gather()
+
+    async def _let_gather(self) -> None:
+        gives_way_until = time.monotonic() + GIVES_WAY_FOR
+        await asyncio.sleep(GATHER_FOR)
+        while self._storm.is_on(now := time.monotonic()) and now < gives_way_until:
+            if len(self._waiting) > MAX_WAITING // 2:
+                return
             await asyncio.sleep(GATHER_FOR)
 
     async def _send(self, client: Client, record: AuditRecord, unlogged: bool) -> None:

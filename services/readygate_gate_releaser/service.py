@@ -27,6 +27,7 @@ from readygate_gate_releaser.writes import Write
 
 SHARDS = len(topics.SETBACKS)
 REPORT_EVERY = 1.0
+GATHER_ANSWERS_FOR = 0.05  # while the API server has enough to do: writes cost us less several at a time
 
 
 def setters(gated: GatedPods) -> dict[Topic[Any], Callable[[str, Any], None]]:
@@ -129,13 +130,15 @@ class Releaser:
             while write := self._dispatcher.next_write(time.time()):
                 self._context.spawn(self._send(self._dispatcher, write))
             self._tell_planner()
-            await self._waker.wait(self._dispatcher.next_change(time.time()) - time.time())
+            rest = self._dispatcher.next_change(time.time()) - time.time()
+            await self._waker.wait(min(rest, GATHER_ANSWERS_FOR) if self._is_busy() else rest)
 
     async def _send(self, dispatcher: Dispatcher, write: Write) -> None:
         sender = Sender(self._context.kube, self._events, self._context.settings.gate_prefixes, dispatcher.may_write)
         ending, error = await sender.send(write)
         dispatcher.book(write, ending, time.time(), error.message if error else "", error.retry_after if error else 0.0)
-        self._waker.wake()
+        if not dispatcher.slots.is_busy:
+            self._waker.wake()
 
     def _tell_planner(self) -> None:
         announcements, fence = self._gated.announcements, self._tables[topics.PLACEMENTS].fence

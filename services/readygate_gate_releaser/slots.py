@@ -43,7 +43,7 @@ class Slots:
 
     @property
     def is_busy(self) -> bool:
-        return self.in_use >= self._most_for_one
+        return self.in_use > self.total // 2
 
     def has_one_for(self, tenant: str, now: float) -> bool:
         record = self._records.get(tenant) or _Record()

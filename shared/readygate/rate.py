@@ -14,10 +14,10 @@ class TokenBucket:
         self.tokens = min(burst, self.tokens + max(now - self.filled_at, 0.0) * per_second)
         self.filled_at = now
 
-    def borrow(self, now: float, per_second: float, burst: float) -> float:
-        """Spends one token. Returns the seconds until the bucket is out of debt."""
+    def borrow(self, now: float, per_second: float, burst: float, tokens: float = 1) -> float:
+        """Spends tokens. Returns the seconds until the bucket is out of debt."""
         self.refill(now, per_second, burst)
-        self.tokens -= 1
+        self.tokens -= tokens
         return max(-self.tokens / per_second, 0.0)
 
 

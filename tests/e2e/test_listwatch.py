@@ -143,6 +143,15 @@ async def a_small_kind_takes_one_request_for_a_proof(cluster, folder):
         assert [len(requests) for requests in copy.asked_for_proof[2:4]] == [1, 1]
 
 
+async def a_small_kind_that_keeps_changing_is_proven_without_a_list(cluster, folder):
+    async with following(cluster, folder, ["a", "b"]) as copy, asyncio.timeout(60):
+        while any("limit" in params for params in copy.asked_for_proof[-1]):
+            await copy.kube.create(REVISIONS, revision("brief", copy.namespace))
+            await copy.kube.delete(REVISIONS, "brief", copy.namespace)
+            await asyncio.sleep(0.05)
+        assert len(copy.proofs) > 1 and {"a", "b"} <= copy.proofs[-1][1]
+
+
 async def an_idle_watch_rests_until_it_is_hurried(cluster, folder):
     async with following(cluster, folder, idle_period=3600) as copy:
         await copy.replace("old", "new")
@@ -167,6 +176,7 @@ async def test_a_list_watch_survives_what_a_network_and_a_server_do_to_it(cluste
     """Side by side, since they mostly wait."""
     monkeypatch.setattr(client, "PAGE_SIZE", 5)
     monkeypatch.setattr(listwatch, "SMALL_KIND", 3)
+    monkeypatch.setattr(listwatch, "TINY_KIND", 1)
     monkeypatch.setattr(listwatch, "ASK_ABOUT_BOOKMARKS_EVERY", 0)
     scenarios = (
         a_list_of_several_pages_is_whole,
@@ -178,6 +188,7 @@ async def test_a_list_watch_survives_what_a_network_and_a_server_do_to_it(cluste
         a_large_kind_goes_on_after_a_break_without_a_list,
         a_large_quiet_kind_is_proven_by_a_bookmark,
         a_small_kind_takes_one_request_for_a_proof,
+        a_small_kind_that_keeps_changing_is_proven_without_a_list,
         an_idle_watch_rests_until_it_is_hurried,
         a_renewed_token_is_picked_up_after_a_401,
     )

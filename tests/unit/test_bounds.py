@@ -11,6 +11,7 @@ import random
 import uuid
 import weakref
 import zlib
+from types import SimpleNamespace
 
 import orjson
 import pytest
@@ -110,6 +111,23 @@ def test_events_and_audit_records_that_cannot_be_sent_are_dropped_and_counted(mo
         events.record(PODS, record, "Reason", "message")
         log.add(record, may_be_copied=True)
     assert dropped() == (before[0] + 3, before[1] + 3)
+
+
+@pytest.mark.parametrize(("count", "gives_way"), [(1, False), (audit.STORM * 3, True), (audit.MAX_WAITING, False)])
+async def test_audit_copies_give_way_to_a_storm_but_not_until_they_are_dropped(monkeypatch, count, gives_way):
+    clock = SimpleNamespace(now=100.0)
+
+    async def sleep(seconds):
+        clock.now += seconds
+
+    monkeypatch.setattr(audit, "time", SimpleNamespace(monotonic=lambda: clock.now, time=lambda: 1e9))
+    monkeypatch.setattr(audit, "asyncio", SimpleNamespace(sleep=sleep))
+    log = audit.AuditLog(None, 1e12, 2**20)
+    record = AuditRecord(kind="Pod", namespace="n", name="p", uid="u", change=records.change("Released", 1e9, "test"))
+    for _ in range(count):
+        log.add(record, may_be_copied=True)
+    await log._let_gather()
+    assert (clock.now > 100 + 2 * audit.GATHER_FOR) == gives_way and clock.now < 100 + audit.GIVES_WAY_FOR
 
 
 def test_churn_during_an_outage_of_the_bus_leaves_nothing_behind():

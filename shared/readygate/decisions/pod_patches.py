@@ -30,7 +30,7 @@ def release_patch(
     selector: Mapping[str, str] | None = None,
 ) -> Patch:
     """Names each gate to remove, so it cannot touch anybody else's."""
-    record = records.write(records.RELEASE, Release(**dict(change), gates=gates, seat=seat))
+    record = records.write(records.RELEASE, Release(**vars(change), gates=gates, seat=seat))
     spec: Patch = {"schedulingGates": [{"name": gate, "$patch": "delete"} for gate in gates]}
     if seat and (seat.domain or selector):
         spec["nodeSelector"] = {**(selector or {}), **seat.domain}

@@ -5,8 +5,8 @@ and when etcd was restored from a copy. So each proof begins with a consistent r
 
 - The watch passes the revision that etcd was at.
 - A second, short watch gets a bookmark at that revision, with no change before it.
-- The versions of all objects are the same in etcd as here. That takes one request, so small kinds always do it.
-  So does a quiet kind on an etcd older than 3.4.31 or 3.5.13, which gives it no such bookmark.
+- The versions of all objects are the same in etcd as here. That takes one request, so small kinds do it while they
+  are quiet. So does a large one on an etcd older than 3.4.31 or 3.5.13, which gives it no such bookmark.
 
 After any break in a watch, the last change before the break must still be in etcd's history. A watch that differs from
 etcd, or finds that the revision went back, lists again.
@@ -46,6 +46,7 @@ log = structlog.get_logger()
 WATCH_SECONDS = 300
 SHORTEST_WATCH = 5.0  # one that is closed sooner has failed; later, a load balancer may just have had enough of it
 SMALL_KIND = 100  # objects
+TINY_KIND = 10  # reading them all costs the API server little more than asking for the revision does
 QUIET_AFTER = 0.3  # a large kind with no event for this long will not pass a revision by itself
 STUCK_AFTER = 1.5  # a watch that is known to have missed something gets this long for each next event
 ASK_ABOUT_BOOKMARKS_EVERY = 60.0
@@ -54,6 +55,7 @@ GAP_THAT_BREAKS = MAX_AGE
 # Waking up for an event costs more than handling it, here and in every service downstream. So past a few turns in
 # quick succession, a watch lets events gather for a moment. A lone event is never kept waiting.
 TURNS_PER_SECOND, TURNS_AT_ONCE = 25, 5
+FLOOD_AT_EVENTS, TURNS_FOR_A_FLOOD = 6, 3  # a turn with that many events counts as several, so more gather
 BEHIND_AT_BYTES = 2**16
 
 WATCH_ERRORS = Counter("readygate_watch_errors", "Lists and watches that failed.", ["resource", "reason"])
@@ -103,6 +105,7 @@ class ListWatch:
         self._is_open = False
         self._moved = asyncio.Event()
         self._wake = asyncio.Event()
+        self._moved_at = -math.inf
         self._rest_until = 0.0
         self._watch_error: ApiError | None = None
         self._proof_error: ApiError | None = None
@@ -208,7 +211,7 @@ class ListWatch:
     async def _watch(self, resumed: bool) -> None:
         scope, seconds = self._scope, round(WATCH_SECONDS * random.uniform(0.8, 1.0))
         params, started = scope.watch_params(self._version, seconds), time.monotonic()
-        unfinished = b""
+        unfinished, gathered = b"", 0
         try:
             async with (
                 answered_in_time() as opening,
@@ -221,8 +224,12 @@ class ListWatch:
                     for line in filter(None, lines):
                         self._handle(parse_json(line))
                     self._moved.set()
+                    self._moved_at = time.monotonic()
+                    gathered += len(lines)
                     if self._turns and len(chunk) < BEHIND_AT_BYTES:
-                        await asyncio.sleep(self._turns.borrow(time.monotonic(), TURNS_PER_SECOND, TURNS_AT_ONCE))
+                        turns, gathered = TURNS_FOR_A_FLOOD if gathered >= FLOOD_AT_EVENTS else 1, 0
+                        wait = self._turns.borrow(time.monotonic(), TURNS_PER_SECOND, TURNS_AT_ONCE, turns)
+                        await asyncio.sleep(wait)
                     else:
                         await asyncio.sleep(0)  # a full buffer never blocks, and would starve the other tasks
         finally:
@@ -279,6 +286,8 @@ class ListWatch:
                     return self._prove(started)
                 if self._needs_list or self._doubts or not self._is_open:
                     return None
+            if is_small and not doubts and await self._passes_stored_revision():
+                return self._prove(started)
             compared_at = self._now()
             if await self._equals_stored(is_in_doubt=bool(doubts)):
                 self._prove(compared_at)
@@ -297,6 +306,15 @@ class ListWatch:
             if change is None or not await self._scope.remembers(change):
                 return False
         return True
+
+    async def _passes_stored_revision(self) -> bool:
+        """The proof of a small kind while it changes all the time, which is when the API server has least to spare."""
+        if len(self._versions) <= TINY_KIND or time.monotonic() - self._moved_at > QUIET_AFTER:
+            return False
+        before, stored = self._revision, await self._scope.stored_revision()
+        if not 0 < before <= stored or not await self._moves_until(lambda: self._revision >= stored, QUIET_AFTER):
+            return False
+        return self._is_open and not self._doubts
 
     async def _reach_stored_revision(self) -> bool:
         """The proof of a large kind. False if the watch is broken, or the server cannot tell that it is complete."""
