@@ -13,8 +13,9 @@ from readygate.quota import Account, Allowance, demand_of, rank_of
 from readygate.scheduling.domain import Domain
 from readygate.timers import Timers
 from readygate_group_planner.deciding import avoidance, derived, lifecycle, provisioning, vacancies
-from readygate_group_planner.deciding.assignments import BIND_TIMEOUT, room_is_kept_until
+from readygate_group_planner.deciding.assignments import BIND_TIMEOUT, node_to_keep, room_is_kept_until
 from readygate_group_planner.deciding.fences import Fences
+from readygate_group_planner.deciding.joiners import LOOKS_AT_THE_HOPELESS_EVERY, placeable_first
 from readygate_group_planner.deciding.outbox import Outbox
 from readygate_group_planner.deciding.placement import OpenPlacement, inherit, propose
 from readygate_group_planner.deciding.results import Fits
@@ -73,10 +74,13 @@ class Groups:
         self._outbox.awaiting_scheduler.discard(group.key)
         self.timers.clear(group.key)
         placement = self.placements.get(group.key)
+        has_begun = placement is not None and placement.has_begun(group.members.values())
         for pod in group.members.values():
             if pod.node_name or pod.finished:
                 continue
             node = placement.nodes.get(pod.uid) if placement and awaits_group(pod) else None
+            if node and placement and has_begun:  # before that, a placement whose room is taken is withdrawn
+                node = node_to_keep(pod, node, placement.domain, world.room)
             if node := node or self._assigned_node(group, pod, now):
                 world.room.put(pod, node)
             elif not (pod.gates and not awaits_group(pod)):  # one that lacks the gang gate is a lone pod
@@ -232,7 +236,7 @@ class Groups:
                 group.unassigned.add(pod.uid)
             return ""
         self._review_at(group, now, until)
-        return assignment.node
+        return node_to_keep(pod, assignment.node, Domain.of(assignment.domain), self._world.room)
 
     def _advance(self, group: Group, fact: GroupFact, spec: GroupSpec, now: float) -> RoomRequest | Obstacle | None:
         nodes, placement = self._world.room.nodes, self.placements.get(group.key)
@@ -308,6 +312,10 @@ class Groups:
         if hold := next(filter(None, (world.ledger.tenancies.hold_of(pod, now) for pod in request.members)), None):
             self._review_at(group, now, hold.until)
             return hold.obstacle
+        if (world.pools or account.tenancy.has_ceilings) and group.key not in self.placements:
+            request, has_hopeless = placeable_first(request, group.roster.staying, world.room)
+            if has_hopeless:
+                self._review_at(group, now, now + LOOKS_AT_THE_HOPELESS_EVERY)
         request = hopeful_first(request, limits)
         quorum = request.members[: request.need]
         if group.status.queued_since is None:

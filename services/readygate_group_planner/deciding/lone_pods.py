@@ -12,8 +12,9 @@ from readygate.events.verdicts import PlacedMember, Placement, size_of
 from readygate.quota import Account, Allowance, Shortage, Usage
 from readygate.quota.devices import uncounted
 from readygate.quota.shares import borrowed_in
+from readygate.scheduling.domain import Domain
 from readygate.timers import Timers
-from readygate_group_planner.deciding.assignments import BIND_TIMEOUT, room_is_kept_until
+from readygate_group_planner.deciding.assignments import BIND_TIMEOUT, node_to_keep, room_is_kept_until
 from readygate_group_planner.deciding.fences import Fence, Fences
 from readygate_group_planner.deciding.outbox import Outbox
 from readygate_group_planner.deciding.results import Confinement, Fits, NoQuota
@@ -293,7 +294,7 @@ class LonePods:
     def _keep_room(self, key: str, pod: PodFact, now: float) -> None:
         room, until = self._world.room, room_is_kept_until(pod, BIND_TIMEOUT)
         if pod.assignment and now < until and self._world.serves(pod.namespace):
-            room.put(pod, pod.assignment.node)
+            room.put(pod, node_to_keep(pod, pod.assignment.node, Domain(), room))
             self.timers.set(key, until)
         else:
             room.remove(pod.uid)

@@ -69,6 +69,8 @@ class World:
             if group := self._group_of(pod):
                 group.members[pod.uid] = pod
             self._put_if_bound(pod)
+            if pod.assignment and pod.node_name not in ("", pod.assignment.node) and not (old and old.node_name):
+                self._note_displaced(pod.node_name)
             if pod.nominated_node:
                 self.room.set_nomination(pod.uid, pod)
         self.dirty |= dict.fromkeys(self.families.replace(old, pod))
@@ -227,6 +229,14 @@ class World:
     def _put_if_bound(self, pod: PodFact) -> None:
         if pod.node_name and not pod.finished:
             self.room.put(pod, pod.node_name, lasts=pod.daemon or not self.serves(pod.namespace))
+
+    def _note_displaced(self, node: str) -> None:
+        """A pod that was planned for another node has come to this one, and may have taken room that was kept."""
+        for pod in self.room.pods_on(node):
+            if pod.node_name or self._group_of(pod):
+                continue
+            if key := self._lone_key_of(pod):
+                self.dirty[key] = None
 
     def _lone_key_of(self, pod: PodFact) -> str:
         """For a pod that may need a grant, or was released to a node and is not bound yet. Otherwise empty."""

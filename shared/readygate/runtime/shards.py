@@ -206,12 +206,16 @@ class Shards:
         while True:
             next_at = time.monotonic() + RENEW_EVERY
             try:
-                # No restore goes without a gap in the renewals, and the next one would hide it.
+                # A restore that takes a while leaves a gap in the renewals, and the next one would hide it.
                 has_gap = has_failed or time.monotonic() - answered_at > RENEW_EVERY + 1
                 if revision and has_gap and await self._is_undone(revision):
                     revision = 0
                     await self._start_afresh()
-                revision, answered_at, has_failed = await self._renew(), time.monotonic(), False
+                before, revision = revision, await self._renew()
+                answered_at, has_failed = time.monotonic(), False
+                if revision < before:  # one that was too quick for a gap
+                    next_at = answered_at
+                    await self._start_afresh()
             except (ApiError, TimeoutError) as error:
                 self._problem = f"cannot renew its Lease: {str(error) or 'no answer'}"
                 log.warning("cannot renew the Lease", cause=str(error) or "no answer")

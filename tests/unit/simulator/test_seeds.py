@@ -2,6 +2,7 @@
 
 import pytest
 
+from drills.simulated.__main__ import scenario_of
 from drills.simulated.pools import Mood, ScenarioWithOwnersInPools, ScenarioWithPools, ScenarioWithTopologyInPools
 from drills.simulated.scenario import Scenario
 from readygate.quota import Allowance
@@ -81,3 +82,15 @@ def test_a_fault_that_is_put_back_in_is_found(monkeypatch, put_back, promise, sy
     put_back(monkeypatch.setattr)
     found = (violation for seed in range(first_seed, first_seed + 200) for violation in Scenario(seed).run())
     assert any(each.promise == promise and symptom in each.detail for each in found)
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(1673, id="a member whose node another gang's member has taken gets that one's"),
+        pytest.param(3848, id="so does one that is yet to be released"),
+        pytest.param(3498, id="a member that never fits does not use up the quota's turn of a replacement"),
+    ],
+)
+def test_rare_histories(seed):
+    assert scenario_of(seed).run() == []
