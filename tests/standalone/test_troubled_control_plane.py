@@ -98,7 +98,8 @@ async def etcd_is_restored(rig, cluster, folder, stopped=("kube-apiserver", "etc
             await asyncio.to_thread(a_signal_releases_a_pod, cluster, namespace, "after-the-restore")
             await asyncio.to_thread(the_planner_follows_a_group, cluster, namespace, 4)
             assert "etcd went back" in cluster.logs(ADMISSION_WEBHOOK)
-            assert "all work starts again" in cluster.logs(GATE_RELEASER)
+            # It finds out at its next renewal.
+            await asyncio.to_thread(eventually, lambda: "all work starts again" in cluster.logs(GATE_RELEASER))
             await asyncio.to_thread(write_until, cluster, before + 10)
             for copy in (small, large):  # news, which must not pass for proof that the older changes still stand
                 await asyncio.to_thread(cluster.create, revision("later", copy.namespace))

@@ -18,14 +18,14 @@ from readygate.tasks import stop_tasks
 
 class Leases:
     def __init__(self):
-        self.stored, self.shard_writes, self._versions = {}, 0, itertools.count(1)
+        self.stored, self.shard_writes, self.versions = {}, 0, itertools.count(1)
         self.watches, self.lists = [], 0
         self.wall_at_zero = time.time() - time.monotonic()  # the server's clock, which does not step with ours
 
     def store(self, body):
         change = "MODIFIED" if body["metadata"]["name"] in self.stored else "ADDED"
         lease = self.stored[body["metadata"]["name"]] = copy.deepcopy(body)
-        lease["metadata"]["resourceVersion"] = str(next(self._versions))
+        lease["metadata"]["resourceVersion"] = str(next(self.versions))
         self.announce(change, lease, self.watches)
         self.shard_writes += "-replica-" not in body["metadata"]["name"]
         return copy.deepcopy(lease)

@@ -1,6 +1,7 @@
 """How long a successor counts on the writes of earlier holders, on a fake clock."""
 
 import asyncio
+import itertools
 import random
 import time
 
@@ -97,6 +98,18 @@ async def test_work_starts_again_after_an_outage_only_if_etcd_went_back(put_back
     await asyncio.sleep(30)
     assert [shard.held() for shard in only.tenures] == [False] * restores + [True]
     assert only.on_restore.call_count == restores
+
+
+@in_virtual_time
+async def test_a_restore_between_two_renewals_is_noticed_too():
+    leases = Leases()
+    leases.versions = itertools.count(1000)
+    only = Replica(leases, "a")
+    await only.extra_wait()
+    await asyncio.sleep(5)
+    leases.versions = itertools.count(1)
+    await asyncio.sleep(30)
+    assert [shard.held() for shard in only.tenures] == [False, True] and only.on_restore.call_count == 1
 
 
 @pytest.mark.parametrize("text", ["soon", "nans", "1e9s"])
