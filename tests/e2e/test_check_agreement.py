@@ -7,6 +7,7 @@ import yaml
 
 from tests.harness.in_process import run_in_process
 from tests.harness.manifest_cases import CASES
+from tests.harness.sandbox import has_kubernetes
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 NOT_SERVED = (
@@ -45,7 +46,8 @@ def test_every_example_passes_check_and_a_dry_run(cluster):
         result = run_in_process("check", "--strict", "-f", file)
         assert result.returncode == 0, result.stdout
     documents = [each for file in files for each in yaml.safe_load_all(file.read_text()) if each]
-    served = [each for each in documents if not each["apiVersion"].startswith(NOT_SERVED)]
+    not_served = NOT_SERVED if has_kubernetes((1, 34)) else (*NOT_SERVED, "resource.k8s.io/")
+    served = [each for each in documents if not each["apiVersion"].startswith(not_served)]
     for namespace in {each["metadata"].get("namespace", "default") for each in served} - cluster.names("Namespace"):
         cluster.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
     result = cluster.kubectl("apply", "--server-side", "--dry-run=server", "-f", "-", stdin=yaml.safe_dump_all(served))
