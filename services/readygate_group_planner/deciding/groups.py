@@ -15,7 +15,7 @@ from readygate.timers import Timers
 from readygate_group_planner.deciding import avoidance, derived, lifecycle, provisioning, vacancies
 from readygate_group_planner.deciding.assignments import BIND_TIMEOUT, node_to_keep, room_is_kept_until
 from readygate_group_planner.deciding.fences import Fences
-from readygate_group_planner.deciding.joiners import LOOKS_AT_THE_HOPELESS_EVERY, placeable_first
+from readygate_group_planner.deciding.joiners import Joiners
 from readygate_group_planner.deciding.outbox import Outbox
 from readygate_group_planner.deciding.placement import OpenPlacement, inherit, propose
 from readygate_group_planner.deciding.results import Fits
@@ -51,6 +51,7 @@ class Groups:
         self._fences = fences
         self._outbox = outbox
         self._stops = stops
+        self._joiners = Joiners(world.room)
         self._scheduler_seen_at = -math.inf
 
     @property
@@ -313,9 +314,8 @@ class Groups:
             self._review_at(group, now, hold.until)
             return hold.obstacle
         if (world.pools or account.tenancy.has_ceilings) and group.key not in self.placements:
-            request, has_hopeless = placeable_first(request, group.roster.staying, world.room)
-            if has_hopeless:
-                self._review_at(group, now, now + LOOKS_AT_THE_HOPELESS_EVERY)
+            request, ask_again_at = self._joiners.placeable_first(request, group.roster.staying, now)
+            self._review_at(group, now, ask_again_at)
         request = hopeful_first(request, limits)
         quorum = request.members[: request.need]
         if group.status.queued_since is None:

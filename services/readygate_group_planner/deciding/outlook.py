@@ -1,7 +1,7 @@
 """Where a workload would fit once the work that runs now has ended, and which of those nodes are worth reserving."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -14,7 +14,7 @@ from readygate.scheduling.domain import Domain
 from readygate.scheduling.filters import admits
 from readygate.scheduling.filters.resources import how_many_fit
 from readygate.scheduling.packing import Packing
-from readygate.scheduling.types import Pod
+from readygate.scheduling.types import Pod, PodShape
 from readygate_group_planner.deciding.jobs import Jobs
 from readygate_group_planner.deciding.nearest import Distance, nearest, total_distance
 from readygate_group_planner.deciding.reservations import Reservation, Reservations
@@ -43,6 +43,17 @@ class _Choice:
     basis: object  # all else that it rested on
     at: float
     found_none: bool
+
+
+def pods_that_stay(
+    cluster: Cluster, running: Iterable[Pod], shapes: Iterable[PodShape]
+) -> list[tuple[Pod, str | None]]:
+    """The pods that a workload does not wait to see go: its own group's, and those that it needs to be near."""
+    stays: dict[str, tuple[Pod, str | None]] = {pod.uid: (pod, cluster.node_of(pod.uid)) for pod in running}
+    for shape in islice(shapes, MOST_SHAPES_SCREENED):
+        for pod, node in cluster.pods_matching(shape.affinity[0].selector) if shape.affinity else ():
+            stays[pod.uid] = pod, node.name
+    return list(stays.values())
 
 
 class Outlook:
@@ -161,15 +172,7 @@ class Outlook:
             return domain.keys == workload.request.keys and self._room.takes(members, nodes, domain, self._room.lasting)
 
     def stays(self, workload: Workload) -> list[tuple[Pod, str | None]]:
-        """The pods that it does not wait to see go: its own group's, and those that it needs to be near."""
-        cluster = self._room.cluster
-        stays: dict[str, tuple[Pod, str | None]] = {
-            pod.uid: (pod, cluster.node_of(pod.uid)) for pod in workload.running
-        }
-        for shape in islice(workload.query().shapes, MOST_SHAPES_SCREENED):
-            for pod, node in cluster.pods_matching(shape.affinity[0].selector) if shape.affinity else ():
-                stays[pod.uid] = pod, node.name
-        return list(stays.values())
+        return pods_that_stay(self._room.cluster, workload.running, workload.query().shapes)
 
     def _distance_of(self, reservation: Reservation) -> Distance:
         return total_distance([self._distance_from(name, share) for name, share in reservation.shares.items()])

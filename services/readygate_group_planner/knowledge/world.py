@@ -58,7 +58,7 @@ class World:
         self.ledger.set_pod(key, pod)
         self._suspendable.replace(old, pod)
         if old:
-            if group := self._group_of(old):
+            if group := self._mark_group_of(old):
                 del group.members[old.uid]
             if pod is None or pod.finished or (pod.uid, pod.group) != (old.uid, old.group):
                 self.room.remove(old.uid)
@@ -66,7 +66,7 @@ class World:
             if old.nominated_node:
                 self.room.set_nomination(old.uid, None)
         if pod:
-            if group := self._group_of(pod):
+            if group := self._mark_group_of(pod):
                 group.members[pod.uid] = pod
             self._put_if_bound(pod)
             if pod.assignment and pod.node_name not in ("", pod.assignment.node) and not (old and old.node_name):
@@ -142,7 +142,7 @@ class World:
             if key in self.groups:
                 self.dirty[key] = None
         elif pod := self.ledger.pod(key):
-            self._group_of(pod)
+            self._mark_group_of(pod)
             if lone := self._lone_key_of(pod):
                 self.dirty[lone] = None
 
@@ -221,7 +221,7 @@ class World:
 
     def _note_deadline_changed(self, jobs: Iterable[str]) -> None:
         for pod in [self.ledger.pod(key) for uid in jobs for key in self._jobs.followers(uid)]:
-            if pod and pod.gates and not self._group_of(pod) and (lone := self._lone_key_of(pod)):
+            if pod and pod.gates and not self._mark_group_of(pod) and (lone := self._lone_key_of(pod)):
                 self.dirty[lone] = None
             elif pod and (node := self.room.cluster.node_of(pod.uid)):
                 self.room.note_freed([node])
@@ -233,9 +233,10 @@ class World:
     def _note_displaced(self, node: str) -> None:
         """A pod that was planned for another node has come to this one, and may have taken room that was kept."""
         for pod in self.room.pods_on(node):
-            if pod.node_name or self._group_of(pod):
+            if pod.node_name:
                 continue
-            if key := self._lone_key_of(pod):
+            group = self._mark_group_of(pod)
+            if group is None and (key := self._lone_key_of(pod)):
                 self.dirty[key] = None
 
     def _lone_key_of(self, pod: PodFact) -> str:
@@ -246,8 +247,8 @@ class World:
             return f"{NATIVE}{pod.namespace}/{pod.native_group}" if pod.native_group else LONE + pod.key
         return LONE + pod.key if pod.assignment and pod.assignment.node and not pod.assignment.group_uid else ""
 
-    def _group_of(self, pod: PodFact) -> Group | None:
-        """Notes the group for a review."""
+    def _mark_group_of(self, pod: PodFact) -> Group | None:
+        """Marks its group for a review, and returns it."""
         if not pod.group or pod.native_group:
             return None
         key = f"{pod.namespace}/{pod.group}"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from readygate.decisions.groups import describe_best_case
-from readygate.decisions.passing_taints import at_its_best
+from readygate.decisions.passing_taints import with_nodes_at_their_best
 from readygate.scheduling.budget import Budget, OutOfSteps
 from readygate.scheduling.cluster import Cluster
 from readygate_group_planner.deciding.jobs import STEPS_IN_THE_CYCLE
@@ -63,8 +63,5 @@ class BestCases:
 
     def _with_every_node_ready(self) -> Cluster:
         if self._mended is None:
-            self._mended = self._room.lasting.copy()
-            for node in self._room.nodes.values():
-                if (mended := at_its_best(node)) != node:
-                    self._mended.set_node(mended)
+            self._mended = with_nodes_at_their_best(self._room.lasting.copy(), self._room.nodes.values())
         return self._mended

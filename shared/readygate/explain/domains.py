@@ -7,7 +7,7 @@ from readygate.api.causes import WaitCause
 from readygate.api.group import GroupShortfall, GroupStatus
 from readygate.decisions.groups import Ask, describe_best_case, describe_no_domain, shortfall_status
 from readygate.decisions.holds import is_down, unfit_by
-from readygate.decisions.passing_taints import at_its_best
+from readygate.decisions.passing_taints import with_nodes_at_their_best
 from readygate.decisions.provisioning import autoscalers_answer
 from readygate.events.facts import GroupFact
 from readygate.explain import decided, holders, nodes
@@ -55,10 +55,7 @@ def _has_a_best_case(group: GroupFact, ask: Ask) -> bool:
 
 def _best_case(inquiry: Inquiry, cluster: Cluster, ask: Ask) -> str:
     """What stops the members even once every node is empty and ready."""
-    mended = cluster.emptied()
-    for node in inquiry.world.nodes.values():
-        if (at_best := at_its_best(node)) is not node:
-            mended.set_node(at_best)
+    mended = with_nodes_at_their_best(cluster.emptied(), inquiry.world.nodes.values())
     return describe_best_case(ask, ask.pack(mended, ()))
 
 
@@ -70,12 +67,11 @@ def as_diagnosed(inquiry: Inquiry, group: GroupFact, ask: Ask, cause: WaitCause)
         best, domain = status.candidates[0], Domain.of(status.candidates[0].domain)
         subject = f"the best, {domain}," if domain and not ask.tied_to else str(domain)
         beneath = [Cause("PlannerSays", f"group-planner says: {cause.message}")]
-        is_hopeless = cause.at_best and _has_a_best_case(group, ask)  # then no node's return would help
-        if not is_hopeless and inquiry.sees("nodes", "rules"):
+        if not cause.at_best and inquiry.sees("nodes", "rules"):  # otherwise no node's return would help
             names = {name for name, node in inquiry.world.nodes.items() if domain.contains(node)}
             if (pools := inquiry.pools_with_nodes() if cause.pool else None) and cause.pool in pools.by_name:
                 names &= pools.by_name[cause.pool].nodes
-            beneath += () if cause.at_best else holders.occupants(inquiry, names, ask.members, "it")
+            beneath += holders.occupants(inquiry, names, ask.members, "it")
             beneath += _held_nodes(inquiry, ask, _unfit(inquiry, names))
         nearest = Cause("NearestDomain", f"{subject} fits {best.fits}", causes=tuple(beneath))
     told = _lacks_room(group, ask, (*_provisioning(status), nearest), cause.at_best or "", status.shortfall)

@@ -14,7 +14,7 @@ from readygate.scheduling.parse import parse_time
 from readygate.scheduling.types import DeviceClaimRef, PodShape, Taint
 from readygate_cli.commands.why import aimed, install_flags
 from readygate_cli.why.queue_text import queue_blocks
-from readygate_group_planner.reporting import lanes
+from readygate_group_planner.reporting import best_cases, lanes
 from tests.unit.explain.asking import AskedFleet, about
 from tests.unit.simulator.pools import HOUR, MIN_RUNTIME, NOTICE, RESERVE_AFTER
 
@@ -211,6 +211,18 @@ def test_a_replacement_is_sent_to_the_node_that_is_down(pool):
     assert (answer.reason, answer.root.reason) == ("StickyDomainFull", "NodeNotReady")
     cause = fleet.status(job).cause
     assert (cause.remedy, cause.at_best) == ("MendNodes", None)
+
+
+def test_a_best_case_that_is_too_costly_to_work_out_is_not_called_never(monkeypatch):
+    monkeypatch.setattr(best_cases, "STEPS_IN_THE_CYCLE", 0)
+    fleet = AskedFleet({"a": 2}, pool=False)
+    fleet.node("a0", is_ready=False)
+    job = fleet.job("team", 16)
+    fleet.run(RESERVE_AFTER + 30)
+    cause = fleet.status(job).cause
+    assert "it is not known whether" in cause.message and (cause.remedy, cause.at_best) == ("MendNodes", None)
+    fleet.node("a0")
+    assert fleet.starts(job)
 
 
 def test_the_nearest_rack_is_the_planners_with_its_occupants():

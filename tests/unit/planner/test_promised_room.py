@@ -2,6 +2,7 @@
 
 import time
 
+from readygate.api.records import Assignment
 from readygate.events import topics
 from readygate.events.scheduler_inputs import kinds_of
 from readygate.runtime.waker import Waker
@@ -80,3 +81,17 @@ def test_a_daemon_set_that_makes_no_progress_is_left_out_until_it_does(monkeypat
         watch.seen("team/agent", daemon_set(desiredNumberScheduled=5, currentNumberScheduled=made), False)
         watch.proven(now, 0.0)
         assert len(facts) == is_kept, (now, made)
+
+
+def test_a_lone_pod_whose_node_another_has_taken_is_kept_room_on_that_ones():
+    stage = Stage(a=2)
+    for name, node in (("early", "a0"), ("late", "a1")):
+        stage.pod(name, seat=Assignment(group_uid="", node=node), released_at=stage.now + 1)
+    stage.plan(1)
+    stage.edit("early", node_name="a1")
+    stage.gang("g", 1)
+    stage.run()
+    assert stage.world.room.cluster.node_of(stage.pods["late"].uid) == "a0" and stage.racks("g") == ""
+    stage.delete("late")
+    stage.run()
+    assert stage.racks("g") == "a"
