@@ -24,6 +24,7 @@ _ADVICE: dict[str, str] = {
     Reason.TOO_MANY_MEMBERS: "Divide it into smaller groups",
     spelt(Reason.WRITE_FAILED): "Mend or exempt whatever refuses the patch; gate-releaser keeps trying",
 }
+_A_PREEMPTION_CHANGES = ", or its preemption is called off or put back"
 
 
 def advice_for(reason: str) -> tuple[Advice, ...]:
@@ -35,7 +36,8 @@ def with_prospect(inquiry: Inquiry, told: Cause, cause: WaitCause, pods: Sequenc
     notes, start = list(_was_preempted(inquiry, pods)), cause.estimated_start
     if start and start > inquiry.now:
         when = f"{format_time(start)} (in {brief(start - inquiry.now)})"
-        notes.append(Cause("EstimatedStart", f"it starts by {when}, unless more urgent work comes"))
+        unless = _A_PREEMPTION_CHANGES if cause.reason == Reason.PREEMPTING else ""
+        notes.append(Cause("EstimatedStart", f"it starts by {when}, unless more urgent work comes{unless}"))
     elif start:
         notes.append(Cause("NoEstimate", f"it was to start by {format_time(start)}, and has no new start time yet"))
         start = None

@@ -83,6 +83,7 @@ def test_a_claimant_and_its_victim_name_each_other_and_the_victim_is_told_of_it_
     fleet.run(15)
     assert f"waits for {named(victim)} to be stopped" in fleet.text(about(claimant))
     assert fleet.why(about(claimant)).estimated_start < fleet.now + NOTICE + 30
+    assert "or its preemption is called off" in fleet.text(about(claimant))
     for asked in (about(victim), ("pod", next(iter(victim.live)))):
         assert fleet.why(asked).reason == "Preempted" and f"needed for {named(claimant)}" in fleet.text(asked)
     assert fleet.starts(claimant, 2 * NOTICE)
