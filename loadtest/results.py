@@ -40,7 +40,8 @@ class Figure:
 
     @property
     def met(self) -> bool:
-        return (self.at_most is None or self.score <= self.at_most) and self.score >= (self.at_least or 0)
+        is_low_enough = self.at_most is None or self.score <= self.at_most
+        return is_low_enough and (self.at_least is None or self.score >= self.at_least)
 
 
 @dataclass

@@ -99,13 +99,13 @@ class Stage:
         bindings = [each for each in bindings if policies is None or each["spec"]["policyName"] in policies]
         for binding in bindings:
             await self.kube.delete(probes.BINDINGS, binding["metadata"]["name"])
-        await self._load_policies()
+        await self.load_policies()
         yield
         for binding in bindings:
             await self.kube.create(
                 probes.BINDINGS, {"metadata": {"name": binding["metadata"]["name"]}, "spec": binding["spec"]}
             )
-        await self._load_policies()
+        await self.load_policies()
 
     async def in_pairs(self, trial: Trial, run: Run, prepare: Callable[[], Awaitable[None]]) -> None:
         """The floor and Readygate take turns, in each layout. `prepare` comes first, while Readygate is away."""
@@ -132,7 +132,7 @@ class Stage:
     def _pids(self) -> dict[str, int]:
         return {name: each[0]["pid"] for name, each in self._processes().items()} | {"the load": os.getpid()}
 
-    async def _load_policies(self) -> None:
+    async def load_policies(self) -> None:
         if self.services:
             async with probes.policies_in_force(self.kube) as probe:
                 await until_passes(probe)

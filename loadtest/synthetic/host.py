@@ -10,8 +10,8 @@ import itertools
 import ssl
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from http import HTTPStatus
 from importlib import import_module
@@ -23,11 +23,12 @@ import orjson
 import uvloop
 from nats.aio.msg import Msg
 from nats.js.api import AckPolicy, ConsumerConfig
+from nats.js.errors import NotFoundError
 
 from readygate.bus import Bus, BusAddress
 from readygate.bus.table import RECEIVED
 from readygate.bus.wire import WATERMARK, subject_of
-from readygate.events.topics import TOPICS, Topic
+from readygate.events.topics import QUEUES, SETBACKS, STOP_REPORTS, TOPICS, Topic
 from readygate.events.watermark import complete_at
 from readygate.kube import ApiError, Kube
 from readygate.kube.client import Json, Params
@@ -40,6 +41,7 @@ from readygate.runtime.shards import Shard, Work
 from readygate.services import package_of
 
 REPORT_EVERY = 0.2
+ASKS_FOR_A_STREAM_EVERY = 5.0
 
 
 class Sink(Kube):
@@ -87,20 +89,27 @@ class SoleContext(Context[Any]):
 class BareConsumer:
     """Parses each event, and does nothing with it."""
 
-    def __init__(self) -> None:
+    def __init__(self, inputs: Iterable[Topic[Any]]) -> None:
         self.events = 0
-        self.complete_at: dict[str, float] = {}
+        self.complete_at = {topic.name: 0.0 for topic in inputs}
 
     async def follow(self, bus: Bus, topic: Topic[Any]) -> None:
+        """A later service's answers have no stream until that one starts, and nothing waits for them."""
         client = await bus.connect()
-        inbox, self.complete_at[topic.name] = client.new_inbox(), 0.0
+        inbox = client.new_inbox()
         await client.subscribe(inbox, cb=partial(self._receive, topic, subject_of(topic, None)))
         config = ConsumerConfig(deliver_subject=inbox, ack_policy=AckPolicy.NONE, flow_control=True, idle_heartbeat=5)
-        await client.jsm(timeout=60).add_consumer(topic.stream, config)  # the answer queues behind events
+        while True:
+            with suppress(NotFoundError):
+                await client.jsm(timeout=60).add_consumer(topic.stream, config)  # the answer queues behind events
+                return
+            await asyncio.sleep(ASKS_FOR_A_STREAM_EVERY)
 
     async def _receive(self, topic: Topic[Any], watermark: str, message: Msg) -> None:
         if message.subject == watermark:
-            self.complete_at[topic.name] = complete_at(WATERMARK.validate_json(message.data).times)
+            times = WATERMARK.validate_json(message.data).times
+            if topic.name in self.complete_at:
+                self.complete_at[topic.name] = complete_at(times)
         elif message.reply.startswith("$JS.ACK."):
             self.events += 1
             if message.data:
@@ -130,11 +139,12 @@ async def main(name: str, mode: str, url: str, folder: Path) -> None:
             topic.form  # noqa: B018  (built at first use)
     cpu_before = time.process_time()  # what does not depend on the input would hide how the rest grows
     if mode == "bare":
-        bare = BareConsumer()
-        for topic in TOPICS:
-            if name in topic.readers:
-                await bare.follow(bus, topic)
-        await _report(report, cpu_before, lambda: bare.events, lambda: bare.complete_at)
+        read = [topic for topic in TOPICS if name in topic.readers]
+        bare = BareConsumer(topic for topic in read if topic not in (*SETBACKS, STOP_REPORTS, QUEUES))
+        async with asyncio.TaskGroup() as tasks:
+            for topic in read:
+                tasks.create_task(bare.follow(bus, topic))
+            await _report(report, cpu_before, lambda: bare.events, lambda: bare.complete_at)
         return
 
     def events() -> float:

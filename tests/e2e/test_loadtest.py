@@ -8,7 +8,7 @@ from loadtest.end_to_end import nodes, pods
 from loadtest.end_to_end.stage import stage_on
 from loadtest.results import Layout, Trial
 from loadtest.synthetic.lab import running_lab
-from loadtest.synthetic.rows import drive
+from loadtest.synthetic.rows import CONSUMERS, drive
 from loadtest.synthetic.workload import Workload
 
 
@@ -18,7 +18,7 @@ async def test_rows_count_what_they_made(cluster, tmp_path):
         await asyncio.gather(
             nodes.storm(stage, trial, nodes=500, targets=()),
             pods.one_signal(stage, trial),
-            drive(lab, trial, Workload(nodes=30, pods=200, tenants=3)),
+            drive(lab, trial, Workload(nodes=30, pods=200, tenants=3), traffic_seconds=1),
         )
 
     counts = {name: figure.runs for name, figure in trial.figures.items()}
@@ -29,3 +29,4 @@ async def test_rows_count_what_they_made(cluster, tmp_path):
     assert counts["condition-watcher, events, 30 nodes and 200 pods"] == [30 + 200 + 2 + 3 * 3]
     # The rule, and a verdict for the tenth of the nodes that has failed.
     assert counts["taint-writer, events, 30 nodes and 200 pods"] == [1 + 3]
+    assert all(trial.figures[f"{service}, traffic"].ratios for service in CONSUMERS)

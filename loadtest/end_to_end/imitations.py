@@ -1,0 +1,186 @@
+"""The services' writes, repeated by the bare client with some of their parts left out.
+
+An object's labels say which parts it has. The second watch and the policies' bindings select by those.
+"""
+
+import itertools
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import ClassVar
+
+from loadtest import objects
+from loadtest.end_to_end.client import Client, bare_client, for_each
+from loadtest.end_to_end.pods import GPUS_PER_MEMBER, MEMBERS, prepare_namespace
+from loadtest.end_to_end.stage import Stage
+from loadtest.end_to_end.watch import FREE, HELD, gate_state, taint_state, watching
+from readygate.api import names
+from readygate.kube import Resource, connect
+from readygate.kube.client import Json
+from readygate.kube.resources import GROUPS, NODES, PODS, RULES, SIGNALS
+from readygate.services import ADMISSION_WEBHOOK, GATE_RELEASER, SERVICES, TAINT_WRITER
+from readygate_cli.demo.fleet import DRIVER_READY, DRIVER_TAINT
+from readygate_cli.sandbox.probes import BINDINGS
+
+STATUS, WATCH = "two statuses for each gang", "the condition-watcher's watch"
+RECORD, AFFINITY, WEBHOOK = "the record", "the preferred node", "the webhook"
+ACCOUNT, POLICY = "the service account, with fair queuing", "the admission policies"
+_LABELS = {WATCH: "watched", POLICY: "policed"}
+_POLICIES = ("readygate-members", "readygate-gates", "readygate-taint-writer")  # all that these writes can match
+
+Parts = Collection[str]
+Write = Callable[[int], Awaitable[None]]
+
+
+def marked_with(part: str) -> str:
+    return f"{_LABELS[part]}=y"
+
+
+def _labels_for(present: Parts) -> dict[str, str]:
+    return {label: "y" if part in present else "n" for part, label in _LABELS.items()}
+
+
+@dataclass
+class _Samples:
+    """As the services wrote them."""
+
+    member: Json
+    group: Json
+    node: Json
+
+
+@dataclass
+class Imitation(ABC):
+    resource: ClassVar[Resource] = PODS
+    parts: ClassVar[tuple[str, ...]]  # in the order in which they are left out
+
+    stage: Stage
+    size: int
+    samples: _Samples
+    service: Client
+    namespace: str
+    unmanaged: str
+
+    @abstractmethod
+    async def prepare(self, numbers: range, present: Parts) -> Write:
+        """Makes some objects ready for the write, which is then timed."""
+
+    async def clear(self) -> None:
+        for namespace in (self.namespace, self.unmanaged):
+            await self.stage.client.delete_all(PODS, namespace)
+
+    def _writer(self, present: Parts) -> Client:
+        return self.service if ACCOUNT in present else self.stage.client
+
+
+class Creation(Imitation):
+    parts = (WATCH, POLICY, WEBHOOK)
+
+    async def prepare(self, numbers: range, present: Parts) -> Write:
+        namespace, gate = (self.namespace, "") if WEBHOOK in present else (self.unmanaged, objects.FLOOR_GATE)
+        labels, stem = {"policy": self.namespace, **_labels_for(present)}, secrets.token_hex(4)
+        return lambda number: self.stage.client.create(
+            PODS, objects.pod(f"{stem}-{number}", labels, 0, gate), namespace
+        )
+
+
+class Release(Imitation):
+    parts = (STATUS, AFFINITY, WATCH, RECORD, POLICY, ACCOUNT)
+
+    async def prepare(self, numbers: range, present: Parts) -> Write:
+        namespace, sample, stem = self.namespace, self.samples.member, secrets.token_hex(4)
+        labels, writer = {"policy": namespace, **_labels_for(present)}, self._writer(present)
+
+        async def create(number: int) -> None:
+            pod = objects.member(f"gang-{number // MEMBERS}", number, labels, GPUS_PER_MEMBER)
+            pod["metadata"]["name"] = f"{stem}-{number}"
+            await self.stage.client.create(PODS, pod, namespace)
+
+        await for_each(numbers, create)
+        gates = (names.PREFIX + namespace, names.GANG_GATE, names.TENANT_GATE)
+        spec = {
+            "schedulingGates": [{"name": gate, "$patch": "delete"} for gate in gates],
+            **_only(sample["spec"], ("nodeSelector", "affinity") if AFFINITY in present else ("nodeSelector",)),
+        }
+        patch = {"spec": spec, "metadata": _only(sample["metadata"], ("annotations",) if RECORD in present else ())}
+
+        async def write(number: int) -> None:
+            await writer.patch(PODS, f"{stem}-{number}", patch, namespace)
+            if STATUS in present and number % MEMBERS < 2:
+                status = self.samples.group["status"] | {"message": secrets.token_hex(4)}
+                operations = [{"op": "add", "path": "/status", "value": status}]
+                name = f"gang-{number // MEMBERS}-{number % MEMBERS}"  # two at once to one group would conflict
+                await self.stage.kube.patch(GROUPS, name, operations, namespace, "status", "json")
+
+        return write
+
+
+class Taint(Imitation):
+    resource = NODES
+    parts = (WATCH, RECORD, POLICY, ACCOUNT)
+
+    async def prepare(self, numbers: range, present: Parts) -> Write:
+        sample, writer = self.samples.node, self._writer(present)
+        cleared = {"spec": {"taints": []}, "metadata": {"annotations": None, "labels": _labels_for(present)}}
+        await for_each(numbers, lambda number: self.stage.client.patch(NODES, objects.node_name(number), cleared))
+        patch = {"spec": sample["spec"], "metadata": _only(sample["metadata"], ("annotations",) * (RECORD in present))}
+        return lambda number: writer.patch(NODES, objects.node_name(number), patch)
+
+
+@asynccontextmanager
+async def imitations(stage: Stage, size: int) -> AsyncIterator[dict[str, Imitation]]:
+    """Meanwhile only the webhook runs."""
+    namespaces = await stage.namespace(), await stage.namespace(managed=False)
+    samples = await _sample(stage, namespaces[0], (await stage.add_nodes(size, taints=[]))[0])
+    policed = {"matchResources": {"objectSelector": {"matchLabels": {_LABELS[POLICY]: "y"}}}}
+    for name in _POLICIES:
+        await stage.kube.patch(BINDINGS, name, {"spec": policed})
+    async with (
+        stage.stopped(set(SERVICES) - {ADMISSION_WEBHOOK}),
+        _client_of(stage, GATE_RELEASER) as releaser,
+        _client_of(stage, TAINT_WRITER) as taint_writer,
+    ):
+        await stage.load_policies()
+        for gang, turn in itertools.product(range(size // MEMBERS), range(2)):
+            await stage.client.create(GROUPS, objects.group(f"gang-{gang}-{turn}", MEMBERS), namespaces[0])
+        yield {
+            "a pod is created": Creation(stage, size, samples, stage.client, *namespaces),
+            "a member is released": Release(stage, size, samples, releaser, *namespaces),
+            "a node is tainted": Taint(stage, size, samples, taint_writer, *namespaces),
+        }
+
+
+async def _sample(stage: Stage, namespace: str, node: str) -> _Samples:
+    client = stage.client
+    await prepare_namespace(stage, namespace)
+    await client.create(RULES, objects.RULE)
+    await client.create(GROUPS, objects.group("sample", MEMBERS), namespace)
+    await client.create(SIGNALS, objects.signal("go"), namespace)
+    async with watching(stage.kube, PODS, gate_state, namespace) as watch:
+        for index in range(MEMBERS):
+            await client.create(
+                PODS, objects.member("sample", index, {"policy": namespace}, GPUS_PER_MEMBER), namespace
+            )
+        await watch.reach(FREE, MEMBERS)
+    async with watching(stage.kube, NODES, taint_state(DRIVER_TAINT)) as watch:
+        await client.patch(
+            NODES, node, {"status": {"conditions": objects.conditions({DRIVER_READY: False})}}, "", "status"
+        )
+        await watch.reach(HELD, 1)
+    await stage.come_to_rest()
+    member, group = [(await stage.kube.list(each, namespace))[0] for each in (PODS, GROUPS)]
+    await client.delete_all(PODS, namespace)
+    return _Samples(member, group, await stage.kube.get(NODES, node))
+
+
+@asynccontextmanager
+async def _client_of(stage: Stage, service: str) -> AsyncIterator[Client]:
+    kubeconfig = stage.folder / "config" / f"{service}.kubeconfig"
+    async with connect(str(kubeconfig), agent="bench") as kube, bare_client(kube.credentials) as client:
+        yield client
+
+
+def _only(fields: Json, wanted: Collection[str]) -> Json:
+    return {name: fields[name] for name in wanted}
