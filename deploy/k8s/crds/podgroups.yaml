@@ -709,6 +709,7 @@ spec:
                 - version
                 type: object
             type: object
+            x-kubernetes-map-type: atomic
         x-kubernetes-validations:
         - rule: '!has(oldSelf.status) || !(has(oldSelf.status.releasedAt) || has(oldSelf.status.placement)) || (self.spec.schedulingPolicy
             == oldSelf.spec.schedulingPolicy && has(self.spec.schedulingConstraints) == has(oldSelf.spec.schedulingConstraints)
