@@ -26,9 +26,9 @@ from readygate_cli.sandbox.probes import BINDINGS
 
 STATUS, WATCH = "two statuses for each gang", "the condition-watcher's watch"
 RECORD, AFFINITY, WEBHOOK = "the record", "the preferred node", "the webhook"
-ACCOUNT, POLICY = "the service account, with fair queuing", "the admission policies"
+ACCOUNT, POLICY = "the service account, with fair queuing", "the admission policy"
 _LABELS = {WATCH: "watched", POLICY: "policed"}
-_POLICIES = ("readygate-members", "readygate-gates", "readygate-taint-writer")  # all that these writes can match
+_POLICIES = ("readygate-gates", "readygate-taint-writer")  # all that these writes can match
 
 Parts = Collection[str]
 Write = Callable[[int], Awaitable[None]]
@@ -76,7 +76,7 @@ class Imitation(ABC):
 
 
 class Creation(Imitation):
-    parts = (WATCH, POLICY, WEBHOOK)
+    parts = (WATCH, WEBHOOK)
 
     async def prepare(self, numbers: range, present: Parts) -> Write:
         namespace, gate = (self.namespace, "") if WEBHOOK in present else (self.unmanaged, objects.FLOOR_GATE)

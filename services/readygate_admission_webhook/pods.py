@@ -81,7 +81,8 @@ def admit_pod(
         answer.set("/spec/schedulingGates", [{"name": gate} for gate in gates])
     if membership.new_group:
         labels = labels | {names.GROUP_LABEL: membership.new_group}
-        answer.update_metadata(pod, "labels", labels)
+    lacks_group = names.GANG_GATE in gates and names.GROUP_LABEL not in labels
+    answer.update_metadata(pod, "labels", {**labels, names.NO_GROUP_LABEL: "true" if lacks_group else None})
     deadlines = _deadlines(pod, [policy for policy in applicable if policy.gate in gates], now)
     # A pod that is made from a copy of another must not inherit its records, and nobody may forge them.
     ours_alone = {

@@ -175,6 +175,8 @@ spec:
         readygate.dev/managed: 'true'
     objectSelector:
       matchExpressions:
+      - key: readygate.dev/lacks-group
+        operator: Exists
       - key: readygate.dev/pod-group
         operator: DoesNotExist
     resourceRules:

@@ -5,6 +5,8 @@ PREFIX = "readygate.dev/"
 MANAGED_LABEL = PREFIX + "managed"
 MANAGED, DRAINING = "true", "draining"
 GROUP_LABEL = PREFIX + "pod-group"
+# The webhook's mark on a pod that has the gang gate and no group. An admission policy refuses a pod that keeps it.
+NO_GROUP_LABEL = PREFIX + "lacks-group"
 DERIVED_LABEL = PREFIX + "derived-from"  # on a PodGroup made for a pod template: a digest of its annotations
 
 TENANT_GATE = PREFIX + "tenant"

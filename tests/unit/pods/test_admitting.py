@@ -57,6 +57,14 @@ def test_group_by_makes_one_group_for_each_value_and_waits_for_a_later_webhooks_
     assert groups[0] == groups[1] != groups[2] and groups[0].startswith("a-0-") and groups[3] is None
 
 
+def test_a_member_without_a_group_is_marked_for_the_policy_until_it_has_one():
+    annotations = MIN_COUNT | {"readygate.dev/group-by": "set"}
+    pod = admit(objects.pod("p", "ns", {}, annotations))[0]
+    assert pod["metadata"]["labels"] == {"readygate.dev/lacks-group": "true"}
+    pod["metadata"]["labels"]["set"] = "a"
+    assert admit(pod)[0]["metadata"]["labels"].keys() == {"set", GROUP}
+
+
 @pytest.mark.parametrize(
     ("labels", "annotations", "cause"),
     [

@@ -76,6 +76,8 @@ spec:
       matchLabels: {readygate.dev/managed: "true"}
     objectSelector:
       matchExpressions:
+      # The webhook's mark. To match every lone pod would cost the API server a twelfth more for each.
+      - {key: readygate.dev/lacks-group, operator: Exists}
       - {key: readygate.dev/pod-group, operator: DoesNotExist}
     resourceRules:
     - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
