@@ -94,7 +94,7 @@ class Writer:
             if not self._may_write() or self._verdicts.items.get(verdict.name) is not verdict:
                 break
             try:
-                await self._kube.patch(NODES, verdict.name, node_patch(verdict, version, taints))
+                await self._kube.patch(NODES, verdict.name, node_patch(verdict, version, taints), style="strategic")
             except ApiError as error:
                 WRITES.labels("nodes", error.result).inc()
                 if not error.conflict:
