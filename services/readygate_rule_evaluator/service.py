@@ -9,7 +9,7 @@ from readygate.runtime.settings import BusSettings
 from readygate.services import RULE_EVALUATOR
 from readygate_rule_evaluator.node_shard import judge_nodes
 from readygate_rule_evaluator.pod_shard import judge_pods
-from readygate_rule_evaluator.tables import Tables
+from readygate_rule_evaluator.tables import Tables, is_bound
 from readygate_rule_evaluator.webhook_clock import check_stamps
 
 
@@ -24,6 +24,7 @@ def start(context: Context[BusSettings]) -> None:
         kinds=context.follow(topics.KINDS),
         images=context.follow(topics.IMAGES),
     )
+    tables.pods.is_unwanted = is_bound
     tables.pods.on_change.append(partial(check_stamps, context.clock))
     events = EventRecorder(context.kube, context.name)
     context.spawn(events.run())

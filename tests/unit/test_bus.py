@@ -208,3 +208,15 @@ async def test_a_publisher_stops_at_whatever_moment_it_is_cancelled(stage):
         task.cancel()
         await asyncio.wait([task], timeout=10)
         assert task.cancelled(), turns
+
+
+async def test_an_unwanted_event_counts_as_gone_and_the_copy_is_still_proven(stage):
+    writer, table, changes = stage.publisher(), stage.table(), []
+    table.is_unwanted = lambda event: b"unwanted" in event
+    table.on_change.append(lambda key, _, after: changes.append((key, after)))
+    writer.put("never", fact("unwanted"))
+    for value in ("first", "unwanted", "back"):
+        writer.put("sometimes", fact(value))
+        await proven(writer, table)
+    assert changes == [("sometimes", fact("first")), ("sometimes", None), ("sometimes", fact("back"))]
+    assert table.items.keys() == {"sometimes"} and not table.unreadable

@@ -34,6 +34,7 @@ class Table(Generic[E]):
         self.times: Times = {}
         self.fence = 0
         self.on_change: list[Callable[[str, E | None, E | None], None]] = []  # key, before, after
+        self.is_unwanted: Callable[[bytes], bool] | None = None  # such an event is not decoded, and counts as gone
         self.on_watermark: list[Callable[[], None]] = []
         self._bus = bus
         self._checksums = Checksums()
@@ -77,11 +78,14 @@ class Table(Generic[E]):
             self._received.inc()
             if checksum != known:
                 self.unreadable.discard(key)
-                self._store(key, self._decode(key, entry) if entry.payload else None)
+                event = self._decode(key, entry) if entry.payload else None
+                if event is not None or key in self.items or not self.is_unwanted:
+                    self._store(key, event)
 
     def _decode(self, key: str, entry: Entry) -> E | None:
+        payload = unpack(entry.payload)
         try:
-            return self.topic.decode(unpack(entry.payload))
+            return None if self.is_unwanted and self.is_unwanted(payload) else self.topic.decode(payload)
         except ValidationError as error:
             self._set_aside(entry, describe_invalid(error))
             self.unreadable.add(key)
