@@ -14,7 +14,7 @@ from readygate.runtime.recorder import EventRecorder
 from readygate.runtime.service import Context, Service
 from readygate.runtime.settings import WriterSettings
 from readygate.runtime.shards import Shard, shard_of
-from readygate.runtime.status import StatusWriter
+from readygate.runtime.status import StatusWriter, rest_after_counting
 from readygate.runtime.tenants import keeping_unreadable
 from readygate.runtime.waker import Waker
 from readygate.services import GATE_RELEASER
@@ -26,7 +26,6 @@ from readygate_gate_releaser.sender import Sender
 from readygate_gate_releaser.writes import Write
 
 SHARDS = len(topics.SETBACKS)
-REPORT_EVERY = 1.0
 GATHER_ANSWERS_FOR = 0.05  # while the API server has enough to do: writes cost us less several at a time
 
 
@@ -156,12 +155,11 @@ class Releaser:
 
     async def _report(self) -> None:
         while True:
-            started = time.perf_counter()
+            started = time.thread_time()
             is_fresh = all(self._tables[topic].is_fresh(time.time()) for topic in topics.GRANT_INPUTS)
             if is_fresh or not self._holds_a_shard():
                 self._reports.refresh(self._gated, time.time())
-            # With very many gated pods, counting them must stay a small part of our time.
-            await asyncio.sleep(max(REPORT_EVERY, 50 * (time.perf_counter() - started)))
+            await asyncio.sleep(rest_after_counting(time.thread_time() - started))
 
 
 SERVICE = Service(GATE_RELEASER, WriterSettings, lambda context: Releaser(context).start())

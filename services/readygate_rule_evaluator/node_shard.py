@@ -12,7 +12,7 @@ from readygate.kube.resources import NODES, RULES
 from readygate.runtime.recorder import EventRecorder
 from readygate.runtime.service import Context
 from readygate.runtime.shards import Shard
-from readygate.runtime.status import StatusWriter
+from readygate.runtime.status import StatusWriter, rest_after_counting
 from readygate.runtime.waker import Waker
 from readygate.services import ADMISSION_WEBHOOK
 from readygate_rule_evaluator.finalizers import set_finalizer
@@ -21,7 +21,6 @@ from readygate_rule_evaluator.rule_reports import EVALUATION, RuleReports
 from readygate_rule_evaluator.tables import Tables
 
 NODES_PER_TURN = 100
-REPORT_EVERY = 1.0
 ADMISSION_IS_NEWS_FOR = 300.0
 
 
@@ -82,10 +81,10 @@ class _NodeShard:
             await self._waker.wait()
 
     async def _report(self) -> None:
+        took = 0.0
         while True:
-            await asyncio.sleep(REPORT_EVERY)
-            if self._clock():
-                await self._reports.refresh()
+            await asyncio.sleep(rest_after_counting(took))
+            took = await self._reports.refresh() if self._clock() else 0.0
 
     async def _finalize(self) -> None:
         deletion_seen: dict[str, float] = {}

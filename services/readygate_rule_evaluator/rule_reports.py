@@ -53,8 +53,9 @@ class RuleReports:
                 if not self._pending[pod.shape]:
                     del self._pending[pod.shape]
 
-    async def refresh(self) -> None:
-        fleet = self._fleet
+    async def refresh(self) -> float:
+        """Returns the seconds of CPU that the summaries took."""
+        fleet, took = self._fleet, 0.0
         if self._pending != self._reported_pending:
             self._reported_pending = self._pending.copy()
             for name, summary in self._summaries.items():
@@ -66,9 +67,12 @@ class RuleReports:
                 await asyncio.sleep(0.05)
             rule, last = fleet.rules.get(name), self._summaries.get(name)
             if rule and (fleet.tallies[name].changed or not last or time.time() >= last.changes_at):
+                started = time.thread_time()
                 self._summarize(rule)
+                took += time.thread_time() - started
                 await asyncio.sleep(0.001)
         self._publish_metrics()
+        return took
 
     def _summarize(self, rule: RuleFact) -> None:
         self._fleet.tallies[rule.name].changed = False

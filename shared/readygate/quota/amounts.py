@@ -18,6 +18,7 @@ POOL = "pool:"  # and pool/resource
 PROTECTED = "guaranteed:"  # the same, for work that cannot be preempted
 
 Demand = tuple[tuple[str, int], ...]
+_ONE_POD: Demand = ((ACTIVE, 1),)  # the ledger keeps a demand for each pod, and most are this
 
 
 def is_exempt(pod: PodFact, limits: TenantSpec) -> bool:
@@ -27,8 +28,13 @@ def is_exempt(pod: PodFact, limits: TenantSpec) -> bool:
 
 def demand_of(pods: Iterable[PodFact], limits: TenantSpec) -> Demand:
     """What the pods count for while they are active, in the things that this tenant limits."""
-    amounts: dict[str, int] = defaultdict(int)
     quota, claimants = limits.quota_amounts, []
+    if not (quota or limits.batch):
+        count = len([pod for pod in pods if not is_exempt(pod, limits)])
+        if count == 1:
+            return _ONE_POD
+        return ((ACTIVE, count),) if count else ()
+    amounts: dict[str, int] = defaultdict(int)
     for pod in pods:
         if is_exempt(pod, limits):
             continue

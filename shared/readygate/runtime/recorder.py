@@ -70,6 +70,7 @@ class EventRecorder:
         if len(self._waiting) == MAX_WAITING:
             DROPPED.inc()
             self._take(next(iter(self._waiting)))
+        stamp = format_time(now)
         self._waiting[name] = {
             "metadata": {"name": name, "namespace": namespace or "default"},
             "involvedObject": {
@@ -83,8 +84,8 @@ class EventRecorder:
             "reason": reason,
             "message": message[:1024],
             "source": {"component": self._component},
-            "firstTimestamp": format_time(now),
-            "lastTimestamp": format_time(now),
+            "firstTimestamp": stamp,
+            "lastTimestamp": stamp,
             "count": 1,
         }
         if is_routine:

@@ -22,6 +22,11 @@ GIVES_WAY_FOR = 10.0  # a status that has waited this long goes however busy we 
 STATUS_WRITES = Counter("readygate_status_writes", "Writes of a status.", ["resource", "result"])
 
 
+def rest_after_counting(took: float) -> float:
+    """Counting for statuses and metrics gets 0.5% of our time, or up to 2% where they would be over 5 s old."""
+    return max(1.0, min(200 * took, 5.0), 50 * took)
+
+
 def with_transition_times(status: Json, stored: Json, now: float) -> Json:
     """A condition keeps its lastTransitionTime for as long as it keeps its status."""
     before = {(each["type"], each["status"]): each.get("lastTransitionTime") for each in stored.get("conditions", ())}
