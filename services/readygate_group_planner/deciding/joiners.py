@@ -3,12 +3,18 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 
 from readygate.decisions.groups import RoomRequest
 from readygate.events.facts import PodFact
 from readygate.scheduling.budget import Budget, OutOfSteps
+from readygate.scheduling.cluster import demand
+from readygate.scheduling.filters import admits
+from readygate.scheduling.filters.resources import how_many_fit
+from readygate.scheduling.types import PodShape
 from readygate_group_planner.deciding.jobs import STEPS_IN_THE_CYCLE
 from readygate_group_planner.deciding.outlook import pods_that_stay
+from readygate_group_planner.deciding.search import MOST_SHAPES_SCREENED
 from readygate_group_planner.knowledge.room import Room
 
 LOOKS_AT_THE_HOPELESS_EVERY = 30.0  # nodes may change, and then the order does
@@ -39,12 +45,19 @@ class Joiners:
         budget, shapes = Budget(STEPS_IN_THE_CYCLE), dict.fromkeys(pod.shape for pod in members)
         try:
             with room.lasting.assuming(pods_that_stay(room.cluster, running, shapes), budget):
-                placed = request.pack(room.lasting, room.unfit, candidates=0, budget=budget).nodes
+                placed = set(request.pack(room.lasting, room.unfit, candidates=0, budget=budget).nodes)
         except OutOfSteps:
-            return request, math.inf
+            hopeless = {shape for shape in islice(shapes, MOST_SHAPES_SCREENED) if not self._suits_a_node(shape)}
+            placed = {pod.uid for pod in members if pod.shape not in hopeless}
         finally:
             self._steps_in_cycle += budget.spent
         if len(placed) == len(members):
             return request, math.inf
         members = tuple(sorted(members, key=lambda pod: pod.uid not in placed))
         return replace(request, members=members), now + LOOKS_AT_THE_HOPELESS_EVERY
+
+    def _suits_a_node(self, shape: PodShape) -> bool:
+        """By its amounts, selectors and tolerations alone."""
+        room, each = self._room, demand(shape)
+        usable = (node for name, node in room.nodes.items() if name not in room.unfit)
+        return any(how_many_fit(each, room.lasting.free(node.name)) and admits(shape, node) for node in usable)

@@ -46,6 +46,8 @@ def test_groups_that_find_the_cycles_steps_spent_are_sorted_in_later_ones(monkey
     for _ in range(5):
         stage.run(2 * joiners.PUT_OFF_FOR)
     assert len(sorted_at) == len(set(sorted_at)) >= len(names)
-    stage.tenant(maxActive=100)
-    stage.run(1)
-    assert all(released(stage, f"{name}-small") for name in names)
+    for room_for in range(1, len(names) + 1):  # and no search has had the steps to finish
+        stage.tenant(maxActive=6 + room_for)
+        for _ in range(5):
+            stage.run(2 * joiners.PUT_OFF_FOR)
+        assert sum(released(stage, f"{name}-small") for name in names) == room_for

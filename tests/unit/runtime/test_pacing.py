@@ -30,7 +30,7 @@ class TimedWrites:
     async def get(self, *_):
         return {}
 
-    async def patch(self, *_):
+    async def patch(self, *_, **__):
         self.times.append(round(time.monotonic() - self.began, 2))
         await asyncio.sleep(self.takes)
         if self.errors:
