@@ -10,6 +10,7 @@ from readygate.events import topics
 from readygate.events.topics import Topic
 from readygate.events.verdicts import WRITES_TIME, Setback
 from readygate.kube.resources import TENANTS
+from readygate.rate import Surge
 from readygate.runtime.recorder import EventRecorder
 from readygate.runtime.service import Context, Service
 from readygate.runtime.settings import WriterSettings
@@ -26,6 +27,7 @@ from readygate_gate_releaser.sender import Sender
 from readygate_gate_releaser.writes import Write
 
 SHARDS = len(topics.SETBACKS)
+MANY_WRITES = 50  # a second
 GATHER_ANSWERS_FOR = 0.05  # while the API server has enough to do: writes cost us less several at a time
 
 
@@ -52,9 +54,10 @@ class Releaser:
         self._start_afresh()
         context.clock.on_step.append(lambda _: self._start_afresh())  # every timer is wrong then
         context.on_restore.append(self._forget_writes)
-        self._events = EventRecorder(context.kube, context.name, busy=self._is_busy)
+        self._writes = Surge(MANY_WRITES, MANY_WRITES)
+        self._events = EventRecorder(context.kube, context.name, busy=self._needs_the_api_server)
         self._statuses = StatusWriter(
-            context.kube, TENANTS, self._holds_a_shard, remembered="lastReleaseTime", busy=self._is_busy
+            context.kube, TENANTS, self._holds_a_shard, remembered="lastReleaseTime", busy=self._needs_the_api_server
         )
         queues = context.follow(topics.QUEUES, is_input=False)
         tenants = self._tables[topics.TENANTS].items
@@ -117,6 +120,10 @@ class Releaser:
     def _is_busy(self) -> bool:
         return self._dispatcher.slots.is_busy
 
+    def _needs_the_api_server(self) -> bool:
+        """Also when many tenants go at their own pace. Few writes are in flight then, and every status changes."""
+        return self._is_busy() or self._writes.is_on(time.monotonic())
+
     def _prove(self) -> None:
         facts = (self._tables[topic].complete_at for topic in topics.GRANT_INPUTS)
         placements = self._tables[topics.PLACEMENTS]
@@ -134,6 +141,7 @@ class Releaser:
 
     async def _send(self, dispatcher: Dispatcher, write: Write) -> None:
         sender = Sender(self._context.kube, self._events, self._context.settings.gate_prefixes, dispatcher.may_write)
+        self._writes.note(time.monotonic())
         ending, error = await sender.send(write)
         dispatcher.book(write, ending, time.time(), error.message if error else "", error.retry_after if error else 0.0)
         if not dispatcher.slots.is_busy:

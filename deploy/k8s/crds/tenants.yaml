@@ -448,5 +448,6 @@ spec:
                 type: string
                 description: When a pod was last released.
             type: object
+            x-kubernetes-map-type: atomic
     subresources:
       status: {}

@@ -82,6 +82,7 @@ DEFINITIONS = (
         plural="tenants",
         spec=TenantSpec,
         status=TenantStatus,
+        has_atomic_status=True,
         columns=(
             ("Rate", "number", ".spec.releasesPerSecond"),
             ("Active", "integer", ".status.active"),
