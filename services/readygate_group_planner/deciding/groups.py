@@ -285,6 +285,9 @@ class Groups:
         if roster.gated and now < (until := lifecycle.left_to_a_person_until(fact, spec, roster)):
             self._review_at(group, now, until)
             return Obstacle(Reason.QUEUED, "a person is releasing it")
+        if now < (until := lifecycle.awaits_owner_until(spec, group.status, roster)):
+            self._review_at(group, now, until)
+            return Obstacle(Reason.QUEUED, "its owner, which tells the members that it requires, has not been seen yet")
         return self._request_of(group, fact, spec)
 
     def _take_roll(self, group: Group, fact: GroupFact, now: float) -> Roster:

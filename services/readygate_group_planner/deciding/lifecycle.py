@@ -17,6 +17,7 @@ from readygate_group_planner.deciding.placement import OpenPlacement
 
 LONGEST_GRACE = 300.0
 BY_HAND_TAKES = 5.0  # from one write of `readygate release` to its next
+OWNER_IS_SEEN_WITHIN = 15.0  # the watcher looks for newly installed kinds every 5 s
 
 
 def stamp(now: float) -> float:
@@ -184,6 +185,16 @@ def after_binding(status: GroupStatus, spec: GroupSpec, roster: Roster, now: flo
     )
     since = (status.short_since or stamp(now)) if is_short else None
     return status if since == status.short_since else status.but(short_since=since)
+
+
+def awaits_owner_until(spec: GroupSpec, status: GroupStatus, roster: Roster) -> float:
+    """An owner's fact may come after its pods', and the workers must not go without their head meanwhile.
+
+    With `auto` the group waits for its owner in any case.
+    """
+    if spec.is_auto or status.released_at or not (roster.expected.may_hide_roles and roster.gated):
+        return -math.inf
+    return min(pod.created for pod in roster.waiting) + OWNER_IS_SEEN_WITHIN
 
 
 def left_to_a_person_until(fact: GroupFact, spec: GroupSpec, roster: Roster) -> float:

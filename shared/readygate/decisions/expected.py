@@ -74,6 +74,7 @@ class Expectation:
     parts: list[ExpectedPart] = field(default_factory=list)
     owners: list[OwnerFact] = field(default_factory=list)
     unseen: str = ""  # why one of the owners, though of a known kind, tells nothing
+    may_hide_roles: bool = False  # that owner is not found, and may require members that we cannot tell
     has_strangers: bool = False  # some members have no owner of a known kind
     has_run: bool = False  # the group has been released for one of these owners
     kin: list[PodFact] = field(default_factory=list)  # bound pods that count as members, and are not in the group
@@ -157,6 +158,7 @@ def _families(live: Sequence[PodFact], expected: Expectation, find: FindOwner) -
         expected.reads.add(key := owner_key(kind.kind, live[0].namespace, name))
         if (fact := find(key)) is None or uid not in ("", fact.uid):
             expected.unseen = f"{kind.kind} {name} is not found, or Readygate may not read it"
+            expected.may_hide_roles |= kind.has_roles
         elif fact.error:
             expected.unseen = f"{kind.kind} {name} cannot be read: {fact.error}"
         else:

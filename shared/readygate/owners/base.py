@@ -57,6 +57,7 @@ class OwnerKind(ABC):
     short_names: tuple[str, ...] = ()
     controllers: tuple[str, ...]  # the direct controllers that its pods can have, as group/Kind
     has_kin = True  # its pods can differ in their group, as after an edit of its template
+    has_roles = False  # it makes pods of several roles, and only it tells which of those are required
     suspend_path: tuple[str, ...] = ()  # setting this field takes its pods away; without one they are evicted
 
     @property

@@ -20,6 +20,7 @@ RANKS_PER_JOB = 2**20  # a pod does not tell how large its Job is
 
 
 class JobSetKind(OwnerKind):
+    has_roles = True
     api_version, kind, plural = "jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets"
     short_names = ("js",)
     controllers = ("batch/Job",)

@@ -15,6 +15,7 @@ WORKER = "worker"
 
 
 class KubeflowKind(OwnerKind):
+    has_roles = True
     suspend_path = ("spec", "runPolicy", "suspend")
     replica_specs: str  # the field
     rank_bases: ClassVar[dict[str, int]]  # by role

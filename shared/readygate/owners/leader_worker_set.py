@@ -13,6 +13,7 @@ REVISION, EXCLUSIVE = PREFIX + "template-revision-hash", PREFIX + "exclusive-top
 
 
 class LeaderWorkerSetKind(OwnerKind):
+    has_roles = True
     api_version, kind, plural = "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets"
     short_names = ("lws",)
     controllers = ("apps/StatefulSet",)

@@ -12,6 +12,7 @@ HEAD = "headgroup"
 
 
 class RayClusterKind(OwnerKind):
+    has_roles = True
     api_version, kind, plural = "ray.io/v1", "RayCluster", "rayclusters"
     controllers = ("ray.io/RayCluster",)
     suspend_path = ("spec", "suspend")

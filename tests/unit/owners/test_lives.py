@@ -3,6 +3,7 @@
 import pytest
 
 from readygate.api import names
+from readygate_group_planner.deciding.lifecycle import OWNER_IS_SEEN_WITHIN
 from tests.harness import objects, owners
 from tests.harness.owners import replicated_job
 from tests.unit.owners.rig import RECREATE, Rig, member
@@ -576,6 +577,21 @@ def test_a_ray_cluster_begins_with_its_exempt_head_and_its_least_workers():
     pods = rig.make(owner, 0, 1, 2, 3, role="worker") + rig.make(owner, role="head")
     rig.run()
     assert (rig.where(*pods), rig.of(pods[0]).size) == ("bb--c", 3)
+
+
+@pytest.mark.parametrize("is_seen", [True, False])
+def test_workers_do_not_go_without_their_head_while_their_owner_is_yet_to_be_seen(is_seen):
+    rig = Rig(a=2)
+    owner = rig.apply(owners.ray_cluster("ray", NAMESPACE, member(2, cpu=8), member(2), replicas=2, least=2))
+    (seen,) = rig.owner_facts.items()
+    rig.remove(owner)
+    pods = rig.make(owner, role="head") + rig.make(owner, 0, 1, role="worker")
+    rig.run(1)
+    assert rig.where(*pods) == "---"
+    if is_seen:
+        rig.world.set_owner(*seen)
+    rig.run(OWNER_IS_SEEN_WITHIN)
+    assert rig.where(*pods) == ("---" if is_seen else "-aa")
 
 
 def test_a_head_that_is_made_again_comes_before_new_work_however_many_workers_run():
