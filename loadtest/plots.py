@@ -13,7 +13,6 @@ import typer
 from loadtest.results import Figure
 
 WIDTH, LABELS, BARS, TOP, STEP = 720, 270, 380, 40, 24
-_TIMED = ("s", "ms")
 
 
 class Bar(NamedTuple):
@@ -54,7 +53,7 @@ def main(
         for path in sorted(results.glob("*.json"))
         for name, fields in json.loads(path.read_text())["figures"].items()
     }
-    ratios = [Bar(name, f.score, f.at_most, f.met) for name, f in figures.items() if f.floor and f.unit in _TIMED]
+    ratios = [Bar(name, f.score, f.at_most, f.met) for name, f in figures.items() if f.floor and f.at_most]
     memory = [
         Bar(re.sub(r"memory, .* and ", "", name), statistics.median(f.runs), f.at_most, f.met)
         for name, f in figures.items()
