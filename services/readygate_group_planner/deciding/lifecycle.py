@@ -192,7 +192,8 @@ def awaits_owner_until(spec: GroupSpec, status: GroupStatus, roster: Roster) -> 
 
     With `auto` the group waits for its owner in any case.
     """
-    if spec.is_auto or status.released_at or not (roster.expected.may_hide_roles and roster.gated):
+    is_new = not (status.released_at or roster.succeeded)
+    if spec.is_auto or not (is_new and roster.expected.may_hide_roles and roster.gated):
         return -math.inf
     return min(pod.created for pod in roster.waiting) + OWNER_IS_SEEN_WITHIN
 
