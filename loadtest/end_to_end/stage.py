@@ -73,7 +73,7 @@ class Stage:
     @asynccontextmanager
     async def without_readygate(self) -> AsyncIterator[None]:
         """For the floor. Services and admission policies that only saw its writes would slow it, and flatter us."""
-        async with self.stopped(SERVICES), self.unbound(None):
+        async with self.stopped(SERVICES), self._without_policies():
             yield
 
     @asynccontextmanager
@@ -93,10 +93,8 @@ class Stage:
             await self.settle(beyond=CLOCK_SKEW)  # a new holder waits for that long
 
     @asynccontextmanager
-    async def unbound(self, policies: Collection[str] | None) -> AsyncIterator[None]:
-        """Without these admission policies, or without any."""
+    async def _without_policies(self) -> AsyncIterator[None]:
         bindings = await self.kube.list(probes.BINDINGS) if self.services else []
-        bindings = [each for each in bindings if policies is None or each["spec"]["policyName"] in policies]
         for binding in bindings:
             await self.kube.delete(probes.BINDINGS, binding["metadata"]["name"])
         await self.load_policies()

@@ -28,7 +28,7 @@ from nats.js.errors import NotFoundError
 from readygate.bus import Bus, BusAddress
 from readygate.bus.table import RECEIVED
 from readygate.bus.wire import WATERMARK, subject_of
-from readygate.events.topics import QUEUES, SETBACKS, STOP_REPORTS, TOPICS, Topic
+from readygate.events.topics import ANSWERS, TOPICS, Topic
 from readygate.events.watermark import complete_at
 from readygate.kube import ApiError, Kube
 from readygate.kube.client import Json, Params
@@ -140,7 +140,7 @@ async def main(name: str, mode: str, url: str, folder: Path) -> None:
     cpu_before = time.process_time()  # what does not depend on the input would hide how the rest grows
     if mode == "bare":
         read = [topic for topic in TOPICS if name in topic.readers]
-        bare = BareConsumer(topic for topic in read if topic not in (*SETBACKS, STOP_REPORTS, QUEUES))
+        bare = BareConsumer(topic for topic in read if topic not in ANSWERS)
         async with asyncio.TaskGroup() as tasks:
             for topic in read:
                 tasks.create_task(bare.follow(bus, topic))

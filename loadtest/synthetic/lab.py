@@ -61,6 +61,16 @@ class Host:
         await until_passes(probe, PATIENCE)
         return self.read()
 
+    async def reads_more_than(self, earlier: Reading) -> Reading:
+        """On a busy machine, a short run can end before its first event has come through."""
+
+        async def probe() -> None:
+            if self.read().events <= earlier.events:
+                raise ReadygateError(f"no event has reached {self.child.launch.name}: is one of the rates 0?")
+
+        await until_passes(probe)
+        return self.read()
+
 
 class Lab:
     def __init__(self, workspace: Workspace, port: int) -> None:

@@ -97,7 +97,7 @@ async def _traffic(lab: Lab, trial: Trial, generator: Generator, seconds: float)
             lags[service].append(time.time() - lab.hosts[service, REAL].read().complete_at[busiest.name])
     trial.figure("changes generated", "a second").runs.append((generator.changes - changes) / seconds)
     for (service, mode), host in lab.hosts.items():
-        first, last = before[service, mode], host.read()
+        first, last = before[service, mode], await host.reads_more_than(before[service, mode])
         speed = trial.figure(f"{service}, traffic", "events/s", at_least=0.5)
         (speed.runs if mode == REAL else speed.floor).append(
             (last.events - first.events) / max(last.cpu - first.cpu, 1e-3)

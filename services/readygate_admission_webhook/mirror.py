@@ -16,7 +16,7 @@ E = TypeVar("E")
 DIRECT_READS_PER_SECOND = 3
 DIRECT_READS_AT_ONCE = 10
 DIRECT_READ_TIMEOUT = 1.0
-IDLE_PERIOD = 30.0
+IDLE_PERIOD = 60.0
 WAIT_FOR_PROOF = 6.0  # the API server waits 10 s for our answer about a pod
 
 

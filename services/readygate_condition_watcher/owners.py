@@ -27,6 +27,7 @@ from readygate_condition_watcher.activity import Activity
 log = structlog.get_logger()
 
 LOOK_AGAIN_EVERY = 5.0  # for kinds that are missing; one request covers them all
+LOOK_AGAIN_WHILE_IDLE_EVERY = 60.0  # a new pod ends idleness
 FIRST_LIST_TAKES = 20.0  # for so long the watermark waits for a kind, when the shard is new
 LEFT_OUT_AFTER = 3.0  # of being too old while namespaces are not
 
@@ -175,9 +176,12 @@ class OwnerWatches:
             self._newly_served.forget(namespace)
 
     async def _start_watches(self, tasks: asyncio.TaskGroup) -> None:
+        look_at = 0.0
         while True:
             try:
-                await self._start_those_served(tasks)
+                if self._kube.pace.is_busy or time.monotonic() >= look_at:
+                    await self._start_those_served(tasks)
+                    look_at = time.monotonic() + LOOK_AGAIN_WHILE_IDLE_EVERY
             except ApiError as error:
                 log.warning("cannot tell which kinds of owner the cluster has", cause=error.message)
             self._has_looked = True

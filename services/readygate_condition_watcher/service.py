@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 from pydantic import Field
 
 from readygate.api.values import PositiveDuration
+from readygate.bus import Publisher
 from readygate.events import topics
 from readygate.events.scheduler_inputs import INPUT_TOPICS
 from readygate.kube import ListWatch
@@ -18,7 +18,7 @@ from readygate.runtime.shards import Shard
 from readygate.services import CONDITION_WATCHER
 from readygate_condition_watcher.activity import Activity
 from readygate_condition_watcher.audit import AuditLog
-from readygate_condition_watcher.kinds import KINDS, Kind, Projector
+from readygate_condition_watcher.kinds import KINDS, TENANT_STATUSES, TENANTS, Kind, Projector, TenantProjector
 from readygate_condition_watcher.nodes import watch_nodes
 from readygate_condition_watcher.on_demand import watch_images, watch_objects
 from readygate_condition_watcher.owners import watch_owners
@@ -44,23 +44,30 @@ def start(context: Context[WatcherSettings]) -> None:
     claims = context.follow(topics.DEVICE_CLAIMS)
     namespaces = context.follow(topics.NAMESPACES)
 
-    async def watch_kind(kind: Kind[Any], shard: Shard) -> None:
-        facts = activity.publisher(kind.topic, shard)
-        pods = PodProjector(facts, claims, audit) if kind.topic is topics.PODS else None
-        watch = ListWatch(context.kube, kind.resource, pods or Projector(kind, facts, audit))
-        with (
-            pods.following_claims() if pods else nullcontext(),
-            context.reporting_age(
-                f"watch/{kind.topic.name}", lambda: time.time() - max(watch.complete_at, shard.acquired_at)
-            ),
+    async def follow(kind: Kind[Any], projector: Projector[Any], shard: Shard, *publishers: Publisher[Any]) -> None:
+        watch = ListWatch(context.kube, kind.resource, projector)
+        with context.reporting_age(
+            f"watch/{kind.topic.name}", lambda: time.time() - max(watch.complete_at, shard.acquired_at)
         ):
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(facts.run())
-                tasks.create_task(watch.run())
+                for work in (*publishers, watch):
+                    tasks.create_task(work.run())
+
+    async def watch_kind(kind: Kind[Any], shard: Shard) -> None:
+        facts = activity.publisher(kind.topic, shard)
+        if kind.topic is topics.PODS:
+            pods = PodProjector(facts, claims, audit)
+            with pods.following_claims():
+                await follow(kind, pods, shard, facts)
+        elif kind is TENANTS:
+            statuses = activity.publisher(topics.TENANT_STATUSES, shard)
+            await follow(kind, TenantProjector(facts, statuses), shard, facts, statuses)
+        else:
+            await follow(kind, Projector(kind, facts, audit), shard, facts)
 
     context.share(
         {
-            **{kind.topic.name: partial(watch_kind, kind) for kind in KINDS},
+            **{kind.topic.name: partial(watch_kind, kind) for kind in KINDS if kind is not TENANT_STATUSES},
             **{topic.name: partial(watch_inputs, context, activity, topic, rules) for topic in INPUT_TOPICS},
             topics.NODES.name: partial(watch_nodes, context, activity, rules, audit),
             topics.IMAGES.name: partial(watch_images, context, activity, policies),

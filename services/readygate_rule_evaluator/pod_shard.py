@@ -15,7 +15,7 @@ from readygate.events.verdicts import PodVerdict
 from readygate.kube.resources import POLICIES
 from readygate.runtime.service import Context
 from readygate.runtime.shards import Shard
-from readygate.runtime.status import StatusWriter
+from readygate.runtime.status import StatusWriter, rest_after_counting
 from readygate.runtime.waker import Waker
 from readygate_rule_evaluator.policy_status import policy_status
 from readygate_rule_evaluator.tables import Tables
@@ -23,7 +23,6 @@ from readygate_rule_evaluator.waits import OVERDUE_AFTER, Wait, Waits
 
 WAITS_PER_TURN = 500
 SECONDS_PER_TURN = 0.01  # one wait can take as long as thousands of others
-REPORT_EVERY = 1.0
 
 
 async def judge_pods(context: Context[Any], tables: Tables, shard: Shard) -> None:
@@ -71,11 +70,13 @@ async def _judge(waits: Waits, inputs: tuple[Table[Any], ...], verdicts: Publish
 
 async def _report(waits: Waits, tables: Tables, statuses: StatusWriter) -> None:
     reported_kinds: dict[str, KindFact] = {}
+    took = 0.0
     while True:
-        await asyncio.sleep(REPORT_EVERY)
+        await asyncio.sleep(rest_after_counting(took))
         report_by = time.monotonic() + OVERDUE_AFTER
         while not waits.settled and time.monotonic() < report_by:
             await asyncio.sleep(0.05)
+        started = time.thread_time()
         is_proven = tables.pods.is_fresh(time.time()) and tables.policies.is_fresh(time.time())
         if is_proven and (waits.changed or reported_kinds != tables.kinds.items):
             waits.changed, reported_kinds = False, dict(tables.kinds.items)
@@ -86,3 +87,4 @@ async def _report(waits: Waits, tables: Tables, statuses: StatusWriter) -> None:
                 fault, progressed_at = waits.policies.fault_of(policy), waits.progressed_at.get(name)
                 statuses.submit(policy, policy_status(policy, fault, by_policy[name], reported_kinds, progressed_at))
             statuses.keep_only({policy.uid for policy in tables.policies.items.values()})
+        took = time.thread_time() - started

@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections import deque
 
 from readygate.events import topics
 from readygate.events.facts import RuleFact
+from readygate.rate import Surge
 from readygate.runtime.recorder import EventRecorder
 from readygate.runtime.service import Context, Service
 from readygate.runtime.settings import WriterSettings
@@ -20,11 +20,9 @@ METRICS_OUTLIVE_A_RULE_BY = 300.0  # so that its last lifts are scraped
 def start(context: Context[WriterSettings]) -> None:
     verdicts, rules = context.follow(topics.NODE_VERDICTS), context.follow(topics.RULES)
     slots = asyncio.Semaphore(context.settings.concurrent_writes)
-    changed_at = deque([0.0], maxlen=STORM_AT_CHANGES)
-    verdicts.on_change.append(lambda *_: changed_at.append(time.monotonic()))
-    events = EventRecorder(
-        context.kube, context.name, busy=lambda: slots.locked() or time.monotonic() - changed_at[0] < 1.0
-    )
+    storm = Surge(STORM_AT_CHANGES, STORM_AT_CHANGES)
+    verdicts.on_change.append(lambda *_: storm.note(time.monotonic()))
+    events = EventRecorder(context.kube, context.name, busy=lambda: slots.locked() or storm.is_on(time.monotonic()))
     context.spawn(events.run())
 
     def rule_changed(name: str, _before: RuleFact | None, after: RuleFact | None) -> None:

@@ -85,5 +85,7 @@ STOP_REPORTS = Topic("stop-reports", stops.StopReport, (GROUP_PLANNER,), EVICTOR
 AUDIT = Topic("audit", AuditRecord, (AUDITOR, DASHBOARD))  # a log; all the others hold state
 
 TOPICS: tuple[Topic[Any], ...] = (*(value for value in list(globals().values()) if isinstance(value, Topic)), *SETBACKS)
+# Their readers start, and are healthy, without them.
+ANSWERS: tuple[Topic[Any], ...] = (*SETBACKS, STOP_REPORTS, QUEUES)
 # All that a lone pod's grant rests on, apart from the verdicts of its policies.
 GRANT_INPUTS: tuple[Topic[Any], ...] = (PODS, NAMESPACES, TENANTS, POOLS, POLICIES)

@@ -43,11 +43,12 @@ from readygate.tasks import stop_tasks
 
 log = structlog.get_logger()
 
-WATCH_SECONDS = 300
+WATCH_SECONDS = 1800  # the proofs find a dead watch, so it need not be renewed often
 SHORTEST_WATCH = 5.0  # one that is closed sooner has failed; later, a load balancer may just have had enough of it
 SMALL_KIND = 100  # objects
 TINY_KIND = 10  # reading them all costs the API server little more than asking for the revision does
 QUIET_AFTER = 0.3  # a large kind with no event for this long will not pass a revision by itself
+PROOF_GRID = 0.25  # proofs that fall due at about the same time go together, and wake each service once
 STUCK_AFTER = 1.5  # a watch that is known to have missed something gets this long for each next event
 ASK_ABOUT_BOOKMARKS_EVERY = 60.0
 MAX_DOUBTS = 4
@@ -146,10 +147,11 @@ class ListWatch:
         """Until the next proof is due. One that is slow to make starts up to a second sooner."""
         age = max(self._now() - self.complete_at, 0.0)
         period_began = time.monotonic() - age - min(age, 1.0)
-        await asyncio.sleep(max(self._rest_until, started + QUIET_AFTER) - time.monotonic())
+        due = round((period_began + self._scope.kube.pace.period) / PROOF_GRID) * PROOF_GRID
         with suppress(TimeoutError):
-            async with asyncio.timeout(period_began + self._scope.kube.pace.period - time.monotonic()):
+            async with asyncio.timeout(due - time.monotonic()):
                 await self._wake.wait()
+        await asyncio.sleep(max(self._rest_until, started + QUIET_AFTER) - time.monotonic())
 
     # Following
 

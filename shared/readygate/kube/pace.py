@@ -17,8 +17,12 @@ class Pace:
         self._busy_until = -math.inf
 
     @property
+    def is_busy(self) -> bool:
+        return time.monotonic() < self._busy_until
+
+    @property
     def period(self) -> float:
-        return BUSY_PERIOD if time.monotonic() < self._busy_until else self.idle_period
+        return BUSY_PERIOD if self.is_busy else self.idle_period
 
     def hurry(self) -> None:
         """Says that somebody may be waiting for proofs, now and for the next `BUSY_FOR` seconds."""

@@ -25,7 +25,7 @@ log = structlog.get_logger()
 SMALLEST_STEP = 1.0
 TOLERATED_OFFSET = CLOCK_SKEW / 2  # two hosts that are each this far from the API server still agree with each other
 LOOK_EVERY = 0.25
-COMPARE_EVERY = 120.0  # and at once after a step; a clock that does not step drifts slowly
+COMPARE_EVERY = 300.0  # and at once after a step; a clock that does not step drifts slowly
 COMPARE_WHILE_OFF_EVERY = 10.0
 WARNING_LASTS = 300.0
 

@@ -42,7 +42,7 @@ STOP_AFTER = 9.0  # the holder stops this long after it began its last renewal
 RENEW_EVERY = 3.0
 RENEW_AGAIN_AFTER = 1.0  # a failure
 LOOK_EVERY = 1.0
-LIST_AT_LEAST_EVERY = 120.0
+LIST_AT_LEAST_EVERY = 300.0
 DRAIN_WITHIN = 0.75
 WRITES_LAND_WITHIN = WRITE_TIMEOUT + 1  # the server's timeout starts only when the request has reached it
 
