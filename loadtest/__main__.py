@@ -16,7 +16,7 @@ import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from loadtest.end_to_end import idle, nodes, parts, pods, scheduled
+from loadtest.end_to_end import bounds, idle, nodes, parts, pods, scheduled
 from loadtest.end_to_end.stage import Stage, fresh_stage
 from loadtest.results import Layout, Trial, first_cause, table_of
 from loadtest.synthetic import rows as synthetic
@@ -60,6 +60,7 @@ ROWS: dict[str, Row] = {
     "pods-under-quota": on_sandbox(partial(pods.one_signal, under_quota=True)),
     "gangs": on_sandbox(pods.gangs),
     "parts": on_sandbox(parts.parts),
+    "bounds": on_sandbox(bounds.bounds),
     "tenants": on_sandbox(pods.tenant_rates),
     "idle": on_sandbox(idle.idle),
     "idle-requests": on_sandbox(idle.idle_requests, replicas=2),

@@ -69,9 +69,10 @@ class Trial:
     def count(self, name: str, value: float) -> None:
         self.figure(name, "").runs.append(value)
 
-    def each_run(self, what: str) -> Iterable[int]:
-        for run in range(self.runs):
-            self.show(f"{what}, run {run + 1} of {self.runs}")
+    def each_run(self, what: str, has_floor: bool = False) -> Iterable[int]:
+        runs = self.pairs if has_floor else self.runs
+        for run in range(runs):
+            self.show(f"{what}, run {run + 1} of {runs}")
             yield run
 
 

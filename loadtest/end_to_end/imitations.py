@@ -4,6 +4,7 @@ An object's labels say which parts it has. The second watch and the policies' bi
 """
 
 import itertools
+import math
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
@@ -34,10 +35,6 @@ Parts = Collection[str]
 Write = Callable[[int], Awaitable[None]]
 
 
-def marked_with(part: str) -> str:
-    return f"{_LABELS[part]}=y"
-
-
 def _labels_for(present: Parts) -> dict[str, str]:
     return {label: "y" if part in present else "n" for part, label in _LABELS.items()}
 
@@ -46,6 +43,7 @@ def _labels_for(present: Parts) -> dict[str, str]:
 class _Samples:
     """As the services wrote them."""
 
+    pod: Json
     member: Json
     group: Json
     node: Json
@@ -53,6 +51,7 @@ class _Samples:
 
 @dataclass
 class Imitation(ABC):
+    title: ClassVar[str]
     resource: ClassVar[Resource] = PODS
     parts: ClassVar[tuple[str, ...]]  # in the order in which they are left out
 
@@ -67,6 +66,16 @@ class Imitation(ABC):
     async def prepare(self, numbers: range, present: Parts) -> Write:
         """Makes some objects ready for the write, which is then timed."""
 
+    @asynccontextmanager
+    async def watched(self) -> AsyncIterator[None]:
+        """By the benchmark, as the floor is, and in the condition-watcher's place."""
+        kube = self.stage.kube
+        async with (
+            watching(kube, self.resource, lambda _: ""),
+            watching(kube, self.resource, lambda _: "", labels=f"{_LABELS[WATCH]}=y", gathers=True),
+        ):
+            yield
+
     async def clear(self) -> None:
         for namespace in (self.namespace, self.unmanaged):
             await self.stage.client.delete_all(PODS, namespace)
@@ -76,6 +85,7 @@ class Imitation(ABC):
 
 
 class Creation(Imitation):
+    title = "a pod is created"
     parts = (WATCH, WEBHOOK)
 
     async def prepare(self, numbers: range, present: Parts) -> Write:
@@ -86,7 +96,23 @@ class Creation(Imitation):
         )
 
 
+class LoneRelease(Imitation):
+    title = "a pod is released"
+    parts = (WATCH, RECORD, POLICY, ACCOUNT)
+
+    async def prepare(self, numbers: range, present: Parts) -> Write:
+        namespace, stem, writer = self.namespace, secrets.token_hex(4), self._writer(present)
+        labels = {"policy": namespace, **_labels_for(present)}
+        await for_each(numbers, lambda n: self.stage.client.create(PODS, objects.pod(f"{stem}-{n}", labels), namespace))
+        patch = {
+            "spec": _without_gates(names.PREFIX + namespace, names.TENANT_GATE),
+            "metadata": _record_of(self.samples.pod, present),
+        }
+        return lambda number: writer.patch(PODS, f"{stem}-{number}", patch, namespace)
+
+
 class Release(Imitation):
+    title = "a member is released"
     parts = (STATUS, AFFINITY, WATCH, RECORD, POLICY, ACCOUNT)
 
     async def prepare(self, numbers: range, present: Parts) -> Write:
@@ -99,12 +125,11 @@ class Release(Imitation):
             await self.stage.client.create(PODS, pod, namespace)
 
         await for_each(numbers, create)
-        gates = (names.PREFIX + namespace, names.GANG_GATE, names.TENANT_GATE)
         spec = {
-            "schedulingGates": [{"name": gate, "$patch": "delete"} for gate in gates],
+            **_without_gates(names.PREFIX + namespace, names.GANG_GATE, names.TENANT_GATE),
             **_only(sample["spec"], ("nodeSelector", "affinity") if AFFINITY in present else ("nodeSelector",)),
         }
-        patch = {"spec": spec, "metadata": _only(sample["metadata"], ("annotations",) if RECORD in present else ())}
+        patch = {"spec": spec, "metadata": _record_of(sample, present)}
 
         async def write(number: int) -> None:
             await writer.patch(PODS, f"{stem}-{number}", patch, namespace)
@@ -118,6 +143,7 @@ class Release(Imitation):
 
 
 class Taint(Imitation):
+    title = "a node is tainted"
     resource = NODES
     parts = (WATCH, RECORD, POLICY, ACCOUNT)
 
@@ -125,12 +151,28 @@ class Taint(Imitation):
         sample, writer = self.samples.node, self._writer(present)
         cleared = {"spec": {"taints": []}, "metadata": {"annotations": None, "labels": _labels_for(present)}}
         await for_each(numbers, lambda number: self.stage.client.patch(NODES, objects.node_name(number), cleared))
-        patch = {"spec": sample["spec"], "metadata": _only(sample["metadata"], ("annotations",) * (RECORD in present))}
+        patch = {"spec": sample["spec"], "metadata": _record_of(sample, present)}
         return lambda number: writer.patch(NODES, objects.node_name(number), patch)
 
 
+class Failure(Taint):
+    """With the write of the condition, which a storm's time includes."""
+
+    title = "a node fails and is tainted"
+
+    async def prepare(self, numbers: range, present: Parts) -> Write:
+        await for_each(numbers, lambda number: _report(self.stage.client, objects.node_name(number), works=True))
+        taint = await super().prepare(numbers, present)
+
+        async def write(number: int) -> None:
+            await _report(self.stage.client, objects.node_name(number), works=False)
+            await taint(number)
+
+        return write
+
+
 @asynccontextmanager
-async def imitations(stage: Stage, size: int) -> AsyncIterator[dict[str, Imitation]]:
+async def imitations(stage: Stage, size: int) -> AsyncIterator[dict[type[Imitation], Imitation]]:
     """Meanwhile only the webhook runs."""
     namespaces = await stage.namespace(), await stage.namespace(managed=False)
     samples = await _sample(stage, namespaces[0], (await stage.add_nodes(size, taints=[]))[0])
@@ -143,13 +185,11 @@ async def imitations(stage: Stage, size: int) -> AsyncIterator[dict[str, Imitati
         _client_of(stage, TAINT_WRITER) as taint_writer,
     ):
         await stage.load_policies()
-        for gang, turn in itertools.product(range(size // MEMBERS), range(2)):
+        for gang, turn in itertools.product(range(math.ceil(size / MEMBERS)), range(2)):
             await stage.client.create(GROUPS, objects.group(f"gang-{gang}-{turn}", MEMBERS), namespaces[0])
-        yield {
-            "a pod is created": Creation(stage, size, samples, stage.client, *namespaces),
-            "a member is released": Release(stage, size, samples, releaser, *namespaces),
-            "a node is tainted": Taint(stage, size, samples, taint_writer, *namespaces),
-        }
+        writers: dict[type[Imitation], Client] = {Creation: stage.client, LoneRelease: releaser, Release: releaser}
+        writers |= {Taint: taint_writer, Failure: taint_writer}
+        yield {work: work(stage, size, samples, writer, *namespaces) for work, writer in writers.items()}
 
 
 async def _sample(stage: Stage, namespace: str, node: str) -> _Samples:
@@ -163,16 +203,16 @@ async def _sample(stage: Stage, namespace: str, node: str) -> _Samples:
             await client.create(
                 PODS, objects.member("sample", index, {"policy": namespace}, GPUS_PER_MEMBER), namespace
             )
-        await watch.reach(FREE, MEMBERS)
+        await client.create(PODS, objects.pod("lone", {"policy": namespace}), namespace)
+        await watch.reach(FREE, MEMBERS + 1)
     async with watching(stage.kube, NODES, taint_state(DRIVER_TAINT)) as watch:
-        await client.patch(
-            NODES, node, {"status": {"conditions": objects.conditions({DRIVER_READY: False})}}, "", "status"
-        )
+        await _report(client, node, works=False)
         await watch.reach(HELD, 1)
     await stage.come_to_rest()
-    member, group = [(await stage.kube.list(each, namespace))[0] for each in (PODS, GROUPS)]
+    pod, member = [await stage.kube.get(PODS, name, namespace) for name in ("lone", "sample-0")]
+    group = await stage.kube.get(GROUPS, "sample", namespace)
     await client.delete_all(PODS, namespace)
-    return _Samples(member, group, await stage.kube.get(NODES, node))
+    return _Samples(pod, member, group, await stage.kube.get(NODES, node))
 
 
 @asynccontextmanager
@@ -180,6 +220,18 @@ async def _client_of(stage: Stage, service: str) -> AsyncIterator[Client]:
     kubeconfig = stage.folder / "config" / f"{service}.kubeconfig"
     async with connect(str(kubeconfig), agent="bench") as kube, bare_client(kube.credentials) as client:
         yield client
+
+
+async def _report(client: Client, node: str, works: bool) -> None:
+    await client.patch(NODES, node, {"status": {"conditions": objects.conditions({DRIVER_READY: works})}}, "", "status")
+
+
+def _without_gates(*gates: str) -> Json:
+    return {"schedulingGates": [{"name": gate, "$patch": "delete"} for gate in gates]}
+
+
+def _record_of(sample: Json, present: Parts) -> Json:
+    return _only(sample["metadata"], ("annotations",) if RECORD in present else ())
 
 
 def _only(fields: Json, wanted: Collection[str]) -> Json:

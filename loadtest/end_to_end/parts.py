@@ -8,15 +8,13 @@ batches, so that the machine's drift is in all alike. The median batch leaves ou
 import asyncio
 import statistics
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
 from itertools import pairwise
 from random import Random
 
 from loadtest.end_to_end.client import for_each
-from loadtest.end_to_end.imitations import WATCH, Imitation, imitations, marked_with
+from loadtest.end_to_end.imitations import Creation, Imitation, Release, Taint, imitations
 from loadtest.end_to_end.pods import MEMBERS
 from loadtest.end_to_end.stage import Stage
-from loadtest.end_to_end.watch import watching
 from loadtest.results import Trial
 from loadtest.usage import cpu_seconds
 from readygate_cli.sandbox.control_plane import API_SERVER
@@ -29,21 +27,19 @@ async def parts(stage: Stage, trial: Trial) -> None:
     batches, random = trial.size(BATCHES), Random(trial.seed)
     async with imitations(stage, BATCH * batches) as works:
         for number in range(trial.pairs):
-            for title, work in works.items():
-                trial.show(f"round {number + 1} of {trial.pairs}, {title}")
+            for work in (works[Creation], works[Release], works[Taint]):
+                trial.show(f"round {number + 1} of {trial.pairs}, {work.title}")
                 costs = await costs_of(stage, work, [work.parts[gone:] for gone in range(len(work.parts) + 1)], random)
                 saved = ([a - b for a, b in zip(*pair, strict=True)] for pair in pairwise(costs))
                 rows = zip(("with every part", *work.parts, "with none"), (costs[0], *saved, costs[-1]), strict=True)
                 for name, values in rows:
-                    trial.figure(f"{title}: {name}", "ms").runs.append(statistics.median(values))
+                    trial.figure(f"{work.title}: {name}", "ms").runs.append(statistics.median(values))
 
 
 async def costs_of(stage: Stage, work: Imitation, steps: Sequence[Sequence[str]], random: Random) -> list[list[float]]:
     """For each step and each of its batches, the API server's milliseconds of CPU for one object."""
     pid, costs = stage.process(API_SERVER)["pid"], [list[float]() for _ in steps]
-    async with AsyncExitStack() as stack:
-        for labels in ("", marked_with(WATCH)):  # the benchmark's own watch is always there, as it is for the floor
-            await stack.enter_async_context(watching(stage.kube, work.resource, lambda _: "", labels=labels))
+    async with work.watched():
         for first in range(0, work.size, BATCH):
             order = random.sample(range(len(steps)), len(steps))
             for step in order:

@@ -68,11 +68,16 @@ class Watch:
 
 @asynccontextmanager
 async def watching(
-    kube: Kube, resource: Resource, state_of: Callable[[Json], str], namespace: str = "", labels: str = ""
+    kube: Kube,
+    resource: Resource,
+    state_of: Callable[[Json], str],
+    namespace: str = "",
+    labels: str = "",
+    gathers: bool = False,
 ) -> AsyncIterator[Watch]:
     watch = Watch(state_of)
     async with asyncio.TaskGroup() as tasks:
-        task = tasks.create_task(ListWatch(kube, resource, watch, namespace, labels, gathers=False).run())
+        task = tasks.create_task(ListWatch(kube, resource, watch, namespace, labels, gathers=gathers).run())
         await watch.listed.wait()
         yield watch
         task.cancel()

@@ -1,6 +1,6 @@
-"""Runs one service's real code on a bus, with no API server; or the bare consumer of the same topics.
+"""Runs one service's real code on a bus, with no API server; or only its tables; or a bare consumer.
 
-    python -m loadtest.synthetic.host SERVICE real|bare NATS_URL FOLDER
+    python -m loadtest.synthetic.host SERVICE real|tables|bare NATS_URL FOLDER
 
 The service is given every shard. Its writes are encoded and thrown away, and its lists are files in FOLDER.
 """
@@ -138,8 +138,8 @@ async def main(name: str, mode: str, url: str, folder: Path) -> None:
         if name in (topic.publisher, *topic.readers):
             topic.form  # noqa: B018  (built at first use)
     cpu_before = time.process_time()  # what does not depend on the input would hide how the rest grows
+    read = [topic for topic in TOPICS if name in topic.readers]
     if mode == "bare":
-        read = [topic for topic in TOPICS if name in topic.readers]
         bare = BareConsumer(topic for topic in read if topic not in ANSWERS)
         async with asyncio.TaskGroup() as tasks:
             for topic in read:
@@ -158,7 +158,11 @@ async def main(name: str, mode: str, url: str, folder: Path) -> None:
 
     async with asyncio.TaskGroup() as tasks:
         context = SoleContext(name, settings, sink, tasks, bus)
-        service.start(context)
+        if mode == "tables":
+            for topic in read:
+                context.follow(topic, is_input=topic not in ANSWERS)
+        else:
+            service.start(context)
         started_at = time.time()
         await _report(report, cpu_before, events, complete)
 

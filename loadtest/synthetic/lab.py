@@ -36,6 +36,10 @@ class Reading:
     events: float
     complete_at: dict[str, float]  # by input
 
+    def speed_since(self, earlier: "Reading") -> float:
+        """Events for each second of CPU."""
+        return (self.events - earlier.events) / (self.cpu - earlier.cpu)
+
 
 class Host:
     def __init__(self, child: Child, report: Path) -> None:

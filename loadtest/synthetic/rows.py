@@ -16,7 +16,7 @@ from readygate.services import CONDITION_WATCHER, DASHBOARD, GATE_RELEASER, GROU
 from readygate_cli.sandbox import probes
 
 CONSUMERS = (RULE_EVALUATOR, TAINT_WRITER, GROUP_PLANNER, GATE_RELEASER)  # each after those that it reads
-REAL, BARE = "real", "bare"
+REAL, TABLES, BARE = "real", "tables", "bare"
 WARM_UP = 5.0  # until the scripts that begin and those that end are in balance
 
 
@@ -62,14 +62,15 @@ async def drive(
         trial.show(f"publishing {size}")
         generating = tasks.create_task(generator.run())
         await lab.published(CONDITION_WATCHER, began_at)
-        for _ in trial.each_run("the other services start"):
+        for _ in trial.each_run("the other services start", has_floor=bool(traffic_seconds)):
             lab.stop_hosts()
             for service in (*CONSUMERS, DASHBOARD) if most_memory else CONSUMERS:
                 await cold_start(service)
         if traffic_seconds:
             await generator.play(min(WARM_UP, traffic_seconds))
-            for _ in trial.each_run("traffic"):
+            for _ in trial.each_run("traffic", has_floor=True):
                 await _traffic(lab, trial, generator, traffic_seconds)
+            await _traffic_on_tables(lab, trial, generator, traffic_seconds)
         lab.stop_hosts()
         generating.cancel()
     await lab.wipe()
@@ -99,12 +100,23 @@ async def _traffic(lab: Lab, trial: Trial, generator: Generator, seconds: float)
     for (service, mode), host in lab.hosts.items():
         first, last = before[service, mode], await host.reads_more_than(before[service, mode])
         speed = trial.figure(f"{service}, traffic", "events/s", at_least=0.5)
-        (speed.runs if mode == REAL else speed.floor).append(
-            (last.events - first.events) / max(last.cpu - first.cpu, 1e-3)
-        )
+        speed.add(last.speed_since(first), is_floor=mode == BARE)
         if mode == REAL:
             trial.figure(f"{service}, CPU under traffic", "%").runs.append(100 * (last.cpu - first.cpu) / seconds)
             trial.figure(f"{service}, worst lag", "s").runs.append(max(lags[service]))
+
+
+async def _traffic_on_tables(lab: Lab, trial: Trial, generator: Generator, seconds: float) -> None:
+    """The bound for a service that decides nothing, but keeps its facts and checks them against the watermarks."""
+    for service in CONSUMERS:
+        await lab.start(service, TABLES).passes(time.time())
+    hosts = {key: host for key, host in lab.hosts.items() if key[1] != REAL}
+    for _ in trial.each_run("traffic on the tables alone", has_floor=True):
+        before = {key: host.read() for key, host in hosts.items()}
+        await generator.play(seconds)
+        for (service, mode), first in before.items():
+            speed = (await hosts[service, mode].reads_more_than(first)).speed_since(first)
+            trial.figure(f"{service}, its tables alone, traffic", "events/s").add(speed, is_floor=mode == BARE)
 
 
 async def throughput(lab: Lab, trial: Trial, workload: Workload) -> None:

@@ -82,7 +82,8 @@ def admit_pod(
     if membership.new_group:
         labels = labels | {names.GROUP_LABEL: membership.new_group}
     lacks_group = names.GANG_GATE in gates and names.GROUP_LABEL not in labels
-    answer.update_metadata(pod, "labels", {**labels, names.NO_GROUP_LABEL: "true" if lacks_group else None})
+    if membership.new_group or lacks_group or names.NO_GROUP_LABEL in labels:
+        answer.update_metadata(pod, "labels", {**labels, names.NO_GROUP_LABEL: "true" if lacks_group else None})
     deadlines = _deadlines(pod, [policy for policy in applicable if policy.gate in gates], now)
     # A pod that is made from a copy of another must not inherit its records, and nobody may forge them.
     ours_alone = {

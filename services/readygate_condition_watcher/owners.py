@@ -176,12 +176,14 @@ class OwnerWatches:
             self._newly_served.forget(namespace)
 
     async def _start_watches(self, tasks: asyncio.TaskGroup) -> None:
-        look_at = 0.0
+        look_at, watched = 0.0, list[OwnerWatch]()
         while True:
             try:
-                if self._kube.pace.is_busy or time.monotonic() >= look_at:
+                is_left_out = any(watch.resource is None for watch in watched)
+                if self._kube.pace.is_busy or is_left_out or time.monotonic() >= look_at:
                     await self._start_those_served(tasks)
                     look_at = time.monotonic() + LOOK_AGAIN_WHILE_IDLE_EVERY
+                    watched = [watch for watch in self._watches if watch.resource]
             except ApiError as error:
                 log.warning("cannot tell which kinds of owner the cluster has", cause=error.message)
             self._has_looked = True

@@ -50,8 +50,9 @@ def start(context: Context[WatcherSettings]) -> None:
             f"watch/{kind.topic.name}", lambda: time.time() - max(watch.complete_at, shard.acquired_at)
         ):
             async with asyncio.TaskGroup() as tasks:
-                for work in (*publishers, watch):
-                    tasks.create_task(work.run())
+                for publisher in publishers:
+                    tasks.create_task(publisher.run())
+                tasks.create_task(watch.run())
 
     async def watch_kind(kind: Kind[Any], shard: Shard) -> None:
         facts = activity.publisher(kind.topic, shard)

@@ -30,4 +30,4 @@ _BINDING = TypeAdapter(_Binding)
 
 def is_bound(pod_event: bytes) -> bool:
     """Most pods are, and no verdict or status rests on those."""
-    return bool(_BINDING.validate_json(pod_event).node_name)
+    return b'"node_name"' in pod_event and bool(_BINDING.validate_json(pod_event).node_name)

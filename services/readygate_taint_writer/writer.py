@@ -58,18 +58,21 @@ class Writer:
             await self._queue.run(self._carry_out, workers)
 
     def _verdict_changed(self, name: str, _before: NodeVerdict | None, after: NodeVerdict | None) -> None:
+        if shard_of(name, SHARDS) != self._shard.name:
+            return
         if after is None or self._queue.failures(name):
             self._queue.discard(name)  # a new verdict does not sit out the backoff of the one before it
-        if after and shard_of(name, SHARDS) == self._shard.name:
+        if after:
             self._queue.add(name)
 
     def _may_write(self) -> bool:
         return self._shard.held() and self._verdicts.is_fresh(time.time())
 
     async def _carry_out(self, name: str) -> None:
-        async with self._first_in_line:  # only one task can wait for the waker
-            while not self._may_write():
-                await self._waker.wait()
+        if not self._may_write():
+            async with self._first_in_line:  # only one task can wait for the waker
+                while not self._may_write():
+                    await self._waker.wait()
         async with self._slots:
             if (verdict := self._verdicts.items.get(name)) is None:
                 return

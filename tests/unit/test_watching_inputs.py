@@ -9,6 +9,7 @@ from readygate.bus import Publisher, Table
 from readygate.events import topics
 from readygate.kube import Resource
 from readygate_condition_watcher import scheduler_inputs
+from readygate_condition_watcher.kinds import TenantProjector
 from readygate_condition_watcher.pods import CLASSES_TAKE, PodProjector
 from tests.harness import dra, objects
 from tests.harness.virtual_time import in_virtual_time
@@ -66,3 +67,18 @@ async def test_pods_are_only_as_fresh_as_the_claims_while_one_that_runs_is_not_c
         projector.proven(30.0, 0.0)
         assert facts.times == {"pods": 30.0}
         assert {pod.shape.device_counts for pod in facts.items.values()} == {((dra.quota_key(), 2),)}
+
+
+def test_one_watch_of_tenants_feeds_both_topics_and_a_bad_status_takes_no_limit_away():
+    facts, statuses = (Publisher(None, topic, lambda: True) for topic in (topics.TENANTS, topics.TENANT_STATUSES))
+    projector, tenant = TenantProjector(facts, statuses), objects.tenant("team", "ml", burst=7)
+    projector.seen("team", tenant | {"status": {"gated": 3}}, True)
+    projector.proven(10.0, 0.0)
+    assert (facts.items["team"].spec.burst, statuses.items["team"].gated) == (7, 3)
+    assert (facts.times, statuses.times) == ({"tenants": 10.0}, {"tenant-statuses": 10.0})
+
+    projector.seen("team", tenant | {"status": {"gated": "many"}}, False)
+    assert (list(facts.items), statuses.items) == (["team"], {})
+    projector.seen("team", tenant | {"status": {"gated": 3}}, False)
+    projector.gone("team")
+    assert facts.items == statuses.items == {}

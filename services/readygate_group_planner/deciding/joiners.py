@@ -9,8 +9,6 @@ from readygate.decisions.groups import RoomRequest
 from readygate.events.facts import PodFact
 from readygate.scheduling.budget import Budget, OutOfSteps
 from readygate.scheduling.cluster import demand
-from readygate.scheduling.filters import admits
-from readygate.scheduling.filters.resources import how_many_fit
 from readygate.scheduling.types import PodShape
 from readygate_group_planner.deciding.jobs import STEPS_IN_THE_CYCLE
 from readygate_group_planner.deciding.outlook import pods_that_stay
@@ -57,7 +55,9 @@ class Joiners:
         return replace(request, members=members), now + LOOKS_AT_THE_HOPELESS_EVERY
 
     def _suits_a_node(self, shape: PodShape) -> bool:
-        """By its amounts, selectors and tolerations alone."""
         room, each = self._room, demand(shape)
-        usable = (node for name, node in room.nodes.items() if name not in room.unfit)
-        return any(how_many_fit(each, room.lasting.free(node.name)) and admits(shape, node) for node in usable)
+        for name in room.nodes:
+            self._steps_in_cycle += 1
+            if name not in room.unfit and room.most_ever_on(name, shape, each):
+                return True
+        return False

@@ -11,8 +11,6 @@ from readygate.api import names
 from readygate.scheduling.budget import Budget
 from readygate.scheduling.cluster import Cluster, demand
 from readygate.scheduling.domain import Domain
-from readygate.scheduling.filters import admits
-from readygate.scheduling.filters.resources import how_many_fit
 from readygate.scheduling.packing import Packing
 from readygate.scheduling.types import Pod, PodShape
 from readygate_group_planner.deciding.jobs import Jobs
@@ -181,8 +179,7 @@ class Outlook:
         room = self._room
         for shape, count in islice(query.shapes.items(), MOST_SHAPES_SCREENED):
             each = demand(shape)
-            fitting = min(how_many_fit(each, room.lasting.free(name)), count, query.request.need)
-            if fitting and admits(shape, room.nodes[name]):
+            if fitting := min(room.most_ever_on(name, shape, each), count, query.request.need):
                 return self._distance_from(name, {resource: amount * fitting for resource, amount in each})
         return _UNUSABLE
 

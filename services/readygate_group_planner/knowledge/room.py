@@ -10,8 +10,10 @@ from readygate.scheduling.budget import Budget, OutOfSteps
 from readygate.scheduling.cluster import Cluster
 from readygate.scheduling.devices.catalog import NETWORK
 from readygate.scheduling.domain import Domain
+from readygate.scheduling.filters import admits
+from readygate.scheduling.filters.resources import how_many_fit
 from readygate.scheduling.packing import holds
-from readygate.scheduling.types import Node, Pod
+from readygate.scheduling.types import Amounts, Node, Pod, PodShape
 from readygate.scheduling.wakeups import ClusterChanges
 
 CHECK_STEPS = 200_000  # a plain member takes about 11
@@ -204,6 +206,11 @@ class Room:
             return holds(cluster, plain, nodes, domain.keys, Budget(CHECK_STEPS))
         except OutOfSteps:
             return True
+
+    def most_ever_on(self, name: str, shape: PodShape, each: Amounts) -> int:
+        """How many such pods the node takes once all work has ended, by amounts, selectors and tolerations alone."""
+        count = how_many_fit(each, self.lasting.free(name))
+        return count if count and admits(shape, self.nodes[name]) else 0
 
     def is_lost(self, domain: Domain) -> bool:
         return all(is_down(self.nodes[name]) for name in self.cluster.domains(domain.keys).get(domain, {}))

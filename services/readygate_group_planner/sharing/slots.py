@@ -14,8 +14,6 @@ from weakref import WeakKeyDictionary
 from readygate.scheduling.budget import Budget
 from readygate.scheduling.cluster import Cluster, demand
 from readygate.scheduling.domain import Domain
-from readygate.scheduling.filters import admits
-from readygate.scheduling.filters.resources import how_many_fit
 from readygate_group_planner.deciding.jobs import Jobs
 from readygate_group_planner.deciding.nearest import Distance, nearest, total_distance
 from readygate_group_planner.deciding.outlook import Outlook
@@ -185,9 +183,7 @@ class Slots:
             if (turn := self._turn_on(query.key, name, slot, binding, is_own)) is None:
                 continue
             for shape, each, most in kinds:
-                if (count := min(how_many_fit(each, room.lasting.free(name)), most)) and admits(
-                    shape, room.nodes[name]
-                ):
+                if count := min(room.most_ever_on(name, shape, each), most):
                     wait = self._timetable.wait_for(name, {resource: amount * count for resource, amount in each}, now)
                     distances[name] = _distance(wait, turn, slot)
                     break

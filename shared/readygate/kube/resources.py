@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from readygate.caching import cached
+
 
 @dataclass(frozen=True, slots=True)
 class Resource:
@@ -12,9 +14,8 @@ class Resource:
     namespaced: bool = False
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
-        scope = ("namespaces", namespace) if namespace and self.namespaced else ()
-        parts = (quote(part, safe="") for part in (*scope, self.plural, name, subresource) if part)
-        return "/".join((group_path(self.api_version), *parts))
+        collection = _collection_path(self.api_version, namespace if self.namespaced else "", self.plural)
+        return "/".join([collection, *[quote(part, safe="") for part in (name, subresource) if part]])
 
     def __str__(self) -> str:
         group = self.api_version.rpartition("/")[0]
@@ -23,6 +24,12 @@ class Resource:
 
 def group_path(api_version: str) -> str:
     return ("/apis/" if "/" in api_version else "/api/") + quote(api_version)
+
+
+@cached(max_bytes=2**20)
+def _collection_path(api_version: str, namespace: str, plural: str) -> str:
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+    return f"{group_path(api_version)}{scope}/{quote(plural, safe='')}"
 
 
 NODES = Resource("v1", "Node", "nodes")

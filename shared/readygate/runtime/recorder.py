@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import structlog
 from prometheus_client import Counter
@@ -20,6 +20,7 @@ from readygate.timers import Timers
 log = structlog.get_logger()
 
 MAX_WAITING = 10_000
+MAX_MESSAGE = 1024
 PAUSE = 0.02
 PAUSE_WHILE_BUSY = 1.0
 GIVES_WAY_FOR = 30.0  # an Event that has waited this long goes however busy we are
@@ -37,13 +38,50 @@ class Subject(Protocol):
     def uid(self) -> str: ...
 
 
+class _Event(NamedTuple):
+    """Most of a storm's are never sent, so the document is made last."""
+
+    resource: Resource
+    namespace: str
+    name: str  # the subject's, like the UID
+    uid: str
+    reason: str
+    message: str
+    warning: bool
+    time: float
+
+    @property
+    def sort(self) -> str:
+        return f"{self.resource.kind}/{self.namespace}/{self.reason}"
+
+    def to_json(self, name: str, component: str) -> Json:
+        stamp = format_time(self.time)
+        return {
+            "metadata": {"name": name, "namespace": self.namespace or "default"},
+            "involvedObject": {
+                "apiVersion": self.resource.api_version,
+                "kind": self.resource.kind,
+                "namespace": self.namespace,
+                "name": self.name,
+                "uid": self.uid,
+            },
+            "type": "Warning" if self.warning else "Normal",
+            "reason": self.reason,
+            "message": self.message[:MAX_MESSAGE],
+            "source": {"component": component},
+            "firstTimestamp": stamp,
+            "lastTimestamp": stamp,
+            "count": 1,
+        }
+
+
 class EventRecorder:
     """Best effort: the record that counts is the annotation written with the change."""
 
     def __init__(self, kube: Kube, service: str, busy: Callable[[], bool] = lambda: False) -> None:
         self._kube = kube
         self._component = f"readygate-{service}"
-        self._waiting: OrderedDict[str, Json] = OrderedDict()  # by name
+        self._waiting: OrderedDict[str, _Event] = OrderedDict()  # by name
         self._routine: dict[str, dict[str, None]] = {}  # by sort: the names of the routine ones among them
         self._storms = Timers()  # by sort: when each ends
         self._queue = WorkQueue("events", gives_way=GivingWay(busy, PAUSE_WHILE_BUSY, GIVES_WAY_FOR))
@@ -70,26 +108,10 @@ class EventRecorder:
         if len(self._waiting) == MAX_WAITING:
             DROPPED.inc()
             self._take(next(iter(self._waiting)))
-        stamp = format_time(now)
-        self._waiting[name] = {
-            "metadata": {"name": name, "namespace": namespace or "default"},
-            "involvedObject": {
-                "apiVersion": resource.api_version,
-                "kind": resource.kind,
-                "namespace": namespace,
-                "name": subject.name,
-                "uid": subject.uid,
-            },
-            "type": "Warning" if warning else "Normal",
-            "reason": reason,
-            "message": message[:1024],
-            "source": {"component": self._component},
-            "firstTimestamp": stamp,
-            "lastTimestamp": stamp,
-            "count": 1,
-        }
+        event = _Event(resource, namespace, subject.name, subject.uid, reason, message[:MAX_MESSAGE], warning, now)
+        self._waiting[name] = event
         if is_routine:
-            self._routine.setdefault(_sort_of(self._waiting[name]), {})[name] = None
+            self._routine.setdefault(event.sort, {})[name] = None
         self._queue.add(name)
 
     async def run(self) -> None:
@@ -98,7 +120,7 @@ class EventRecorder:
     async def _send(self, name: str) -> None:
         pause = PAUSE
         try:
-            await self._kube.create(EVENTS, self._take_with_its_storm(name))
+            await self._kube.create(EVENTS, self._take_with_its_storm(name).to_json(name, self._component))
         except ApiError as error:
             if not error.conflict:
                 DROPPED.inc()
@@ -106,28 +128,24 @@ class EventRecorder:
                 pause += error.retry_after
         await asyncio.sleep(pause)
 
-    def _take_with_its_storm(self, name: str) -> Json:
-        sort, now = _sort_of(self._waiting[name]), time.monotonic()
+    def _take_with_its_storm(self, name: str) -> _Event:
+        sort, now = self._waiting[name].sort, time.monotonic()
         alike = self._routine.get(sort, {})
         self._storms.pop_due(now)
         if name not in alike or not (len(alike) >= STORM_BEGINS_AT or sort in self._storms):
             return self._take(name)
         event = self._take(name)
-        if others := [self._take(each)["involvedObject"]["name"] for each in list(alike)]:
+        if others := [self._take(each).name for each in list(alike)]:
             self._storms.set(sort, now + STORM_ENDS_AFTER)
             named = ", ".join(others[:NAMED_IN_A_STORM]) + (" and others" if len(others) > NAMED_IN_A_STORM else "")
-            event["message"] = f"{event['message'][:512]} (it also stands for {len(others)} more: {named})"[:1024]
+            return event._replace(message=f"{event.message[:512]} (it also stands for {len(others)} more: {named})")
         return event
 
-    def _take(self, name: str) -> Json:
+    def _take(self, name: str) -> _Event:
         event = self._waiting.pop(name)
         self._queue.discard(name)
-        if (alike := self._routine.get(sort := _sort_of(event))) is not None:
+        if (alike := self._routine.get(sort := event.sort)) is not None:
             alike.pop(name, None)
             if not alike:
                 del self._routine[sort]
         return event
-
-
-def _sort_of(event: Json) -> str:
-    return f"{event['involvedObject']['kind']}/{event['metadata']['namespace']}/{event['reason']}"

@@ -68,15 +68,17 @@ class WorkQueue:
             self._urgent.setdefault(key, time.monotonic())
         elif key not in self._urgent:
             self._ordinary.setdefault(key, time.monotonic())
-        self._waker.wake()
+        if urgent or len(self._ordinary) == 1:  # behind another key, it changes nothing that a worker waits for
+            self._waker.wake()
 
     def add_after(self, key: str, seconds: float) -> None:
         """Of several delays, the one that ends first counts. An `add` meanwhile leaves it running."""
         if seconds <= 0:
             self.add(key)
         elif (when := time.monotonic() + seconds) < self._delays.due_at(key):
+            if when < self._delays.next_due():
+                self._waker.wake()
             self._delays.set(key, when)
-            self._waker.wake()
 
     def back_off(self, key: str, at_least: float = 0.0) -> float:
         """Counts a failure, and keeps the key back for the seconds that it returns. An urgent key comes back urgent."""

@@ -13,6 +13,7 @@ from readygate.events.facts import NamespaceFact
 from readygate.events.watermark import is_fresh
 from readygate.kube import ApiError, Resource
 from readygate.kube.listwatch import object_key
+from readygate.kube.pace import Pace
 from readygate_condition_watcher import owners as watcher
 from tests.harness import dra, owners
 from tests.harness.owners import member
@@ -24,6 +25,7 @@ class FakeCluster:
     def __init__(self):
         self.served = {"batch/v1": ["Job"], "apps/v1": ["StatefulSet", "Deployment"]}
         self.objects, self.errors, self.requests = [], {}, 0
+        self.pace = Pace()
         self.namespaces = Table(None, topics.NAMESPACES)
         self.claims = Table(None, topics.DEVICE_CLAIMS)
         self.facts = Publisher(None, topics.OWNERS, lambda: True)
@@ -94,14 +96,17 @@ async def test_only_unfinished_owners_of_managed_namespaces_are_kept(monkeypatch
         assert await cluster.after(1) == ["Job/web/b"]
 
 
+@pytest.mark.parametrize(("is_busy", "within"), [(True, 6), (False, 66)])
 @in_virtual_time
-async def test_a_kind_is_picked_up_when_its_crd_appears_in_whichever_version(monkeypatch):
+async def test_a_kind_is_picked_up_when_its_crd_appears_in_whichever_version(monkeypatch, is_busy, within):
     async with watched(monkeypatch) as cluster:
         assert await cluster.after(60) == []
-        assert cluster.requests <= 13
+        assert cluster.requests <= 2
+        if is_busy:
+            cluster.pace.hurry()
         cluster.served["kubeflow.org/v1"] = ["MPIJob"]
         cluster.objects.append(owners.mpi_job("a", "ml", member(), member(), 2))
-        assert await cluster.after(6) == ["MPIJob/ml/a"]
+        assert await cluster.after(within) == ["MPIJob/ml/a"]
         assert cluster.facts.items["MPIJob/ml/a"].api_version == "kubeflow.org/v1"
 
 

@@ -1,9 +1,11 @@
-"""When statuses, Events and taints are written, on a fake clock. The end-to-end tests check what is written."""
+"""When proofs, statuses, Events and taints are due, on a fake clock. The end-to-end tests check what is written."""
 
 import asyncio
 import time
+from contextlib import asynccontextmanager
+from itertools import pairwise
 from types import SimpleNamespace
-from unittest.mock import AsyncMock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
@@ -13,11 +15,14 @@ from readygate.bus import Table
 from readygate.events import topics
 from readygate.events.project import project_tenant
 from readygate.events.verdicts import NodeVerdict
-from readygate.kube import ApiError
+from readygate.kube import ApiError, ListWatch
+from readygate.kube.pace import BUSY_PERIOD, Pace
 from readygate.kube.resources import NODES, TENANTS
+from readygate.rate import Surge
 from readygate.runtime.recorder import EventRecorder
 from readygate.runtime.shards import Shard, shard_of
 from readygate.runtime.status import StatusWriter
+from readygate_gate_releaser.service import MANY_WRITES
 from readygate_taint_writer.writer import SHARDS, Writer
 from tests.harness import objects
 from tests.harness.virtual_time import in_virtual_time
@@ -114,3 +119,53 @@ async def test_a_taint_waits_for_a_watermark_and_a_retry_after_but_a_new_verdict
 
     await run_beside(writer.run(2), judge, 20, prove, 4, judge, 7, prove, 4, lambda: verdicts._store("n", None), 30)
     assert kube.times == [20, 23, 24, 34]
+
+
+@pytest.mark.parametrize(("releases_per_second", "statuses"), [(MANY_WRITES // 2, 100), (4 * MANY_WRITES, 15)])
+@in_virtual_time
+async def test_statuses_give_way_to_many_releases_at_a_steady_pace(releases_per_second, statuses):
+    kube, releases = TimedWrites(), Surge(MANY_WRITES, MANY_WRITES)
+    writer = StatusWriter(kube, TENANTS, lambda: True, busy=lambda: releases.is_on(time.monotonic()))
+
+    def submit_all():
+        for number in range(100):
+            tenant = project_tenant(objects.tenant("t", "t") | {"metadata": {"name": f"t{number}", "uid": str(number)}})
+            writer.submit(tenant, TenantStatus())
+
+    second = (lambda: releases.note(time.monotonic()), 1 / releases_per_second) * releases_per_second
+    await run_beside(writer.run(), *second, submit_all, *second * 3, 2)
+    assert sum(at < 3.95 for at in kube.times) == statuses
+    assert len(kube.times) == 100
+
+
+class EmptyKind:
+    def __init__(self, takes):
+        self.pace, self.asked_at, self.takes = Pace(), [], takes
+
+    async def request(self, *_):
+        self.asked_at.append(round(time.monotonic(), 2))
+        await asyncio.sleep(self.takes)
+        return {"metadata": {"resourceVersion": "1"}, "items": []}
+
+    async def pages(self, *_):
+        yield await self.request()
+
+    @asynccontextmanager
+    async def stream(self, *_):
+        yield SimpleNamespace(content=SimpleNamespace(iter_any=self.silence))
+
+    async def silence(self):
+        yield await asyncio.Future()
+
+
+@in_virtual_time
+async def test_proofs_that_start_together_stay_together_and_keep_their_period():
+    kinds = [EmptyKind(takes) for takes in (0.001, 0.005, 0.02)]
+
+    async def watch_all():
+        await asyncio.gather(*(ListWatch(kind, NODES, Mock()).run() for kind in kinds))
+
+    await asyncio.sleep(-time.monotonic() % 1)
+    await run_beside(watch_all(), 121)
+    assert kinds[0].asked_at == kinds[1].asked_at == kinds[2].asked_at
+    assert {round(later - at, 1) for at, later in pairwise(kinds[0].asked_at)} == {BUSY_PERIOD}
