@@ -1,7 +1,8 @@
 """How near to the floor any controller could come, if it made Readygate's writes and took no time to decide.
 
-The bare client makes the writes with no part, which is the floor, and then with all. Of the services, only the webhook
-runs, and only to prepare the pods.
+The bare client makes the writes with no part, and then with all. Of the services, only the webhook runs, and only to
+prepare the pods. The write with no part is a little dearer than the floor's, since its pod has come through the webhook
+and the bindings' selectors are still asked. So the true bounds are somewhat higher than these.
 """
 
 import time

@@ -10,7 +10,8 @@ from readygate.services import SERVICES
 from readygate_cli.sandbox.control_plane import API_SERVER
 
 WINDOW = 4.0  # two rounds of watches and renewals
-REQUESTS_WINDOW = 60.0
+REQUESTS_WINDOW = 300.0  # what is asked least often is asked once in it
+OWN_REQUESTS_WINDOW = 60.0
 
 
 async def idle(stage: Stage, trial: Trial) -> None:
@@ -29,15 +30,14 @@ async def idle(stage: Stage, trial: Trial) -> None:
 async def idle_requests(stage: Stage, trial: Trial) -> None:
     """For two replicas of each service, as `--ha` has. The API server's requests to itself are taken off."""
 
-    async def per_second() -> float:
+    async def per_second(window: float) -> float:
         async with stage.counting(API_SERVER, REQUESTS) as requests:
-            await asyncio.sleep(REQUESTS_WINDOW * trial.scale)
-        return requests.of() / (REQUESTS_WINDOW * trial.scale)
+            await asyncio.sleep(window * trial.scale)
+        return requests.of() / (window * trial.scale)
 
     async with stage.without_readygate():
-        its_own = await per_second()
+        its_own = await per_second(OWN_REQUESTS_WINDOW)
+    trial.show("idling")
     await asyncio.sleep(BUSY_FOR)
-    for _ in trial.each_run("idling"):
-        trial.figure("idle requests, with two replicas", "a second", at_most=9).runs.append(
-            await per_second() - its_own
-        )
+    ours = await per_second(REQUESTS_WINDOW) - its_own
+    trial.figure("idle requests, with two replicas", "a second", at_most=9).runs.append(ours)

@@ -3,6 +3,7 @@
 An object's labels say which parts it has. The second watch and the policies' bindings select by those.
 """
 
+import asyncio
 import itertools
 import math
 import secrets
@@ -18,8 +19,10 @@ from loadtest.end_to_end.pods import GPUS_PER_MEMBER, MEMBERS, prepare_namespace
 from loadtest.end_to_end.stage import Stage
 from loadtest.end_to_end.watch import FREE, HELD, gate_state, taint_state, watching
 from readygate.api import names
+from readygate.errors import ReadygateError
 from readygate.kube import Resource, connect
 from readygate.kube.client import Json
+from readygate.kube.listwatch import WATCH_SECONDS
 from readygate.kube.resources import GROUPS, NODES, PODS, RULES, SIGNALS
 from readygate.services import ADMISSION_WEBHOOK, GATE_RELEASER, SERVICES, TAINT_WRITER
 from readygate_cli.demo.fleet import DRIVER_READY, DRIVER_TAINT
@@ -68,13 +71,19 @@ class Imitation(ABC):
 
     @asynccontextmanager
     async def watched(self) -> AsyncIterator[None]:
-        """By the benchmark, as the floor is, and in the condition-watcher's place."""
-        kube = self.stage.kube
-        async with (
-            watching(kube, self.resource, lambda _: ""),
-            watching(kube, self.resource, lambda _: "", labels=f"{_LABELS[WATCH]}=y", gathers=True),
-        ):
+        """By the benchmark, as the floor is, and in the condition-watcher's place, where nothing is even parsed."""
+
+        async def drain() -> None:
+            params = {"watch": "true", "labelSelector": f"{_LABELS[WATCH]}=y", "timeoutSeconds": str(WATCH_SECONDS)}
+            async with self.stage.kube.stream("GET", self.resource.path(), params, WATCH_SECONDS) as response:
+                async for _ in response.content.iter_any():
+                    pass
+            raise ReadygateError("the watch in the condition-watcher's place has ended")
+
+        async with watching(self.stage.kube, self.resource, lambda _: ""), asyncio.TaskGroup() as tasks:
+            draining = tasks.create_task(drain())
             yield
+            draining.cancel()
 
     async def clear(self) -> None:
         for namespace in (self.namespace, self.unmanaged):

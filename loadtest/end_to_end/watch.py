@@ -68,16 +68,11 @@ class Watch:
 
 @asynccontextmanager
 async def watching(
-    kube: Kube,
-    resource: Resource,
-    state_of: Callable[[Json], str],
-    namespace: str = "",
-    labels: str = "",
-    gathers: bool = False,
+    kube: Kube, resource: Resource, state_of: Callable[[Json], str], namespace: str = "", labels: str = ""
 ) -> AsyncIterator[Watch]:
     watch = Watch(state_of)
     async with asyncio.TaskGroup() as tasks:
-        task = tasks.create_task(ListWatch(kube, resource, watch, namespace, labels, gathers=gathers).run())
+        task = tasks.create_task(ListWatch(kube, resource, watch, namespace, labels, gathers=False).run())
         await watch.listed.wait()
         yield watch
         task.cancel()

@@ -28,7 +28,7 @@ from nats.js.errors import NotFoundError
 from readygate.bus import Bus, BusAddress
 from readygate.bus.table import RECEIVED
 from readygate.bus.wire import WATERMARK, subject_of
-from readygate.events.topics import ANSWERS, TOPICS, Topic
+from readygate.events.topics import ANSWERS, PODS, TOPICS, Topic
 from readygate.events.watermark import complete_at
 from readygate.kube import ApiError, Kube
 from readygate.kube.client import Json, Params
@@ -38,7 +38,8 @@ from readygate.kube.pace import Pace
 from readygate.runtime.logs import configure_logs
 from readygate.runtime.service import Context, tune_collector, until_signalled
 from readygate.runtime.shards import Shard, Work
-from readygate.services import package_of
+from readygate.services import RULE_EVALUATOR, package_of
+from readygate_rule_evaluator.tables import is_bound
 
 REPORT_EVERY = 0.2
 ASKS_FOR_A_STREAM_EVERY = 5.0
@@ -160,7 +161,8 @@ async def main(name: str, mode: str, url: str, folder: Path) -> None:
         context = SoleContext(name, settings, sink, tasks, bus)
         if mode == "tables":
             for topic in read:
-                context.follow(topic, is_input=topic not in ANSWERS)
+                table = context.follow(topic, is_input=topic not in ANSWERS)
+                table.is_unwanted = is_bound if (name, topic) == (RULE_EVALUATOR, PODS) else None
         else:
             service.start(context)
         started_at = time.time()

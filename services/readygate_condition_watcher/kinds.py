@@ -13,6 +13,7 @@ from readygate.events.facts import PodFact, TenantFact
 from readygate.events.topics import Topic
 from readygate.kube import Resource, resources
 from readygate.kube.client import Json
+from readygate.kube.listwatch import report_malformed
 from readygate_condition_watcher.audit import AuditLog
 
 E = TypeVar("E")
@@ -83,7 +84,8 @@ class TenantProjector(Projector[TenantFact]):
         super().seen(key, raw, listed)
         try:
             self._statuses.seen(key, raw, listed)
-        except ValidationError:  # the Tenant's limits hold whatever its status says
+        except ValidationError as error:  # the Tenant's limits hold whatever its status says
+            report_malformed(resources.TENANTS, key, error)
             self._statuses.gone(key)
 
     def gone(self, key: str) -> None:

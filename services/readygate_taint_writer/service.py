@@ -13,7 +13,7 @@ from readygate.runtime.shards import Shard
 from readygate.services import TAINT_WRITER
 from readygate_taint_writer.writer import SHARDS, Writer, forget_rule
 
-STORM_AT_CHANGES = 40  # of verdicts, in a second: Events then give way
+STORM_AT_CHANGES = 20  # of verdicts, at once and then each second: past that, Events give way
 METRICS_OUTLIVE_A_RULE_BY = 300.0  # so that its last lifts are scraped
 
 

@@ -63,6 +63,11 @@ WATCH_ERRORS = Counter("readygate_watch_errors", "Lists and watches that failed.
 MALFORMED_OBJECTS = Counter("readygate_malformed_objects", "Objects that could not be understood.", ["resource"])
 
 
+def report_malformed(resource: Resource, key: str, error: Exception) -> None:
+    MALFORMED_OBJECTS.labels(str(resource)).inc()
+    log.warning("skipped a malformed object", resource=str(resource), key=key, cause=repr(error)[:300])
+
+
 class Observer(Protocol):
     def seen(self, key: str, raw: Json, listed: bool) -> None:
         """`listed` means that changes before this one may have been missed."""
@@ -262,8 +267,7 @@ class ListWatch:
         try:
             self._observer.seen(key, raw, listed)
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
-            MALFORMED_OBJECTS.labels(str(self.resource)).inc()
-            log.warning("skipped a malformed object", resource=str(self.resource), key=key, cause=repr(error)[:300])
+            report_malformed(self.resource, key, error)
             self._observer.gone(key)  # its older state must not go on counting as evidence
         return key
 

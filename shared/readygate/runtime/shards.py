@@ -6,6 +6,9 @@ so the cost to the API server does not grow with the number of shards.
 A Lease does not fence. A holder stops well before others may take over, but a write that it had begun can still land.
 So a holder that hands a shard over says on its Lease for how long that can happen. Without that, the worst is assumed.
 
+Replicas of two versions may know different shards, and would then each leave some to the other. So while its peers'
+lists differ from its own, a replica keeps what it has and takes whatever is free.
+
 A successor waits for facts from after it took over, so that it counts what its predecessor wrote, and it starts with
 empty rate buckets. A replica that restarts under the same identity takes its shards back at once. One that finds its
 last renewal undone, as after a restore of etcd, forgets its own writes and starts its shards' work again.
@@ -25,6 +28,7 @@ from prometheus_client import Gauge
 
 from readygate.api.names import PREFIX
 from readygate.api.values import format_time
+from readygate.events.digest import digest
 from readygate.events.project import Raw, annotations_of
 from readygate.events.watermark import CLOCK_SKEW
 from readygate.kube import ApiError, Kube
@@ -50,6 +54,7 @@ SERVICE_LABEL = PREFIX + "service"
 SHARD_LABEL = PREFIX + "shard"
 WATERMARK_AGE_ANNOTATION = PREFIX + "watermark-age"
 CLOCK_WARNING_ANNOTATION = PREFIX + "clock-warning"
+SHARDS_ANNOTATION = PREFIX + "shards"  # a digest of the names of those that the replica knows
 WRITES_LAND_ANNOTATION = PREFIX + "writes-land-within"  # a duration, so that no two clocks need agree
 
 SHARD_HELD = Gauge("readygate_shard_held", "1 if this replica holds the shard.", ["shard"])
@@ -143,6 +148,7 @@ class Shards:
         self._identity = identity
         self._holder = f"{identity}_{secrets.token_hex(4)}"  # differs from that of an earlier life of this replica
         self._work = work
+        self._known_shards = digest(sorted(work))
         self._watermark_age = watermark_age
         self._running: dict[str, _Tenure] = {}
         self._writes_land_until: dict[str, float] = {}  # by shard: those of all holders but the running one
@@ -231,7 +237,8 @@ class Shards:
             "leaseDurationSeconds": LEASE_DURATION,
             "renewTime": format_time(time.time() - self._clock.offset, "microseconds"),
         }
-        metadata = {"annotations": {WATERMARK_AGE_ANNOTATION: f"{self._watermark_age():.1f}s"}}
+        age = f"{self._watermark_age():.1f}s"
+        metadata = {"annotations": {WATERMARK_AGE_ANNOTATION: age, SHARDS_ANNOTATION: self._known_shards}}
         if warnings := self._clock.warnings():
             metadata["annotations"][CLOCK_WARNING_ANNOTATION] = "; ".join(warnings)
         async with asyncio.timeout(STOP_AFTER / 2):
@@ -265,9 +272,15 @@ class Shards:
         term = self._term
         leases = await self._kube.list(LEASES, self._namespace, labels=f"{SERVICE_LABEL}={self._service}")
         by_shard = {lease["metadata"]["labels"].get(SHARD_LABEL): lease for lease in leases}
-        alive = await self._living([lease for lease in leases if SHARD_LABEL not in lease["metadata"]["labels"]])
-        wanted = assign(list(self._work), alive) if alive else {}
-        ours = {shard for shard, holder in wanted.items() if holder == self._holder}
+        replicas = await self._living([lease for lease in leases if SHARD_LABEL not in lease["metadata"]["labels"]])
+        alive = [_holder_of(lease) or "" for lease in replicas]
+        if self._holder not in alive:
+            ours = set()
+        elif self._are_alike(replicas):
+            ours = {shard for shard, holder in assign(list(self._work), alive).items() if holder == self._holder}
+        else:
+            others = set(alive) - {self._holder}
+            ours = {shard for shard in self._work if _holder_of(by_shard.get(shard)) not in others}
         kept = {shard for shard in ours if _holder_of(by_shard.get(shard)) == self._holder}
         ending = [each for shard, each in self._running.items() if shard not in kept or not each.is_clock_steady()]
         await asyncio.gather(*map(self._drain, ending))
@@ -283,14 +296,17 @@ class Shards:
                 self._start(group, shard, await self._write_holder(shard, lease, self._holder), term)
         return ours
 
-    async def _living(self, replicas: list[Json]) -> list[str]:
+    def _are_alike(self, replicas: list[Json]) -> bool:
+        return all(annotations_of(lease).get(SHARDS_ANNOTATION) == self._known_shards for lease in replicas)
+
+    async def _living(self, replicas: list[Json]) -> list[Json]:
         now, alive, seen = time.monotonic(), [], {}
         for lease in replicas:
             name, version = lease["metadata"]["name"], lease["metadata"]["resourceVersion"]
             sightings = self._renewals_seen.get(name), self._news.renewals.get(name), Renewal(version, now)
             seen[name] = min(each for each in sightings if each and each.version == version)
             if now - seen[name].seen_at < LEASE_DURATION:
-                alive.append(lease["spec"].get("holderIdentity", ""))
+                alive.append(lease)
             else:  # fails with a conflict if it has just been renewed after all
                 await self._kube.delete(LEASES, name, self._namespace, {"preconditions": {"resourceVersion": version}})
         self._renewals_seen = seen

@@ -141,3 +141,29 @@ async def test_no_write_lands_after_a_later_holder_has_stopped_counting_on_it(se
         for later in tenures:
             if later.name == writer.name and later.acquired_at > writer.acquired_at:
                 assert landed_at <= later.acquired_at + later.inherited_writes_land_within
+
+
+@pytest.mark.parametrize("old_name", ["a", "z"])
+@pytest.mark.parametrize("new_count", [1, 2])
+@pytest.mark.parametrize("old_shards", ["bcdef", "abxcdef", "cf"])
+@in_virtual_time
+async def test_every_shard_has_one_holder_while_versions_that_know_different_ones_overlap(
+    old_name, new_count, old_shards
+):
+    def held_by(*replicas):
+        return sorted(each.name for replica in replicas for each in replica.tenures if each.held() and each.name != "x")
+
+    leases = Leases()
+    old = Replica(leases, old_name, shards=old_shards)
+    old.shards._are_alike = lambda _: True  # as the first release takes them to be
+    await asyncio.sleep(5)
+    new = [Replica(leases, f"m{number}", shards="abcdef") for number in range(new_count)]
+    await asyncio.sleep(10)
+    assert held_by(old, *new) == list("abcdef")
+
+    await old.terminate()
+    await asyncio.sleep(10)
+    assert held_by(*new) == list("abcdef")
+    assert {len(held_by(each)) for each in new} == {6 // new_count}
+    for each in new:
+        await each.terminate()
