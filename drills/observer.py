@@ -23,7 +23,7 @@ class Log(Generic[S]):
     def __init__(self, kube: Kube, resource: resources.Resource, read: Callable[[Json], S], **scope: str) -> None:
         self.sightings: list[Sighting[S]] = []
         self.now: dict[str, S] = {}
-        self.watch = ListWatch(kube, resource, self, gathers=False, is_monotonic=False, **scope)
+        self.watch = ListWatch(kube, resource, self, gathers=False, is_monotonic=False, pace=None, **scope)
         self._read = read
         self._versions: dict[str, str] = {}
 

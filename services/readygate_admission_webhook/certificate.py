@@ -4,7 +4,6 @@ import asyncio
 import base64
 import ssl
 import tempfile
-import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,10 +16,12 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.serialization import Encoding
 from prometheus_client import Gauge
 
-from readygate.kube import ApiError, Kube, Resource
+from readygate.kube import ApiError, Kube, ListWatch, Resource
 from readygate.kube.client import Json
+from readygate.kube.pace import Pace
 from readygate.kube.resources import MUTATING_WEBHOOKS, SECRETS, VALIDATING_WEBHOOKS
 from readygate.runtime.certificates import BACKDATED_BY, KeyPair, alternative_name, issue, make_authority
+from readygate.runtime.waker import Waker
 
 log = structlog.get_logger()
 
@@ -29,8 +30,8 @@ CONFIGURATION = "readygate"
 RENEW_BEFORE = timedelta(days=90)
 TRUST_EARLIER_FOR = timedelta(hours=1)
 MAX_EARLIER_AUTHORITIES = 4
-CHECK_EVERY = 10.0  # the configuration that fails closed; all the rest when that has changed
-CHECK_ALL_EVERY = 60.0
+CHECK_EVERY = 60.0  # and at once when the configuration that fails closed has changed
+RETRY_AFTER = 10.0
 BUNDLE_SPREADS_WITHIN = 2.0  # every API server follows the configurations with a watch of its own
 
 EXPIRY = Gauge("readygate_webhook_certificate_expiry_timestamp_seconds", "When the served certificate lapses.")
@@ -112,29 +113,40 @@ class Certificate:
         self._namespace = namespace
         self._hosts = hosts
         self._served: KeyPair | None = None
+        self._waker = Waker()
 
     async def run(self) -> None:
-        checked: Json | None = None
-        check_all_at = 0.0
-        while True:
-            pause = CHECK_EVERY
-            try:
-                mutating = await self._kube.find(MUTATING_WEBHOOKS, CONFIGURATION)
-                if mutating != checked or time.monotonic() >= check_all_at:
-                    await self._check_all(mutating)
-                    checked, check_all_at, self.problem = mutating, time.monotonic() + CHECK_ALL_EVERY, ""
-            except ApiError as error:
-                if not error.conflict:  # another replica was quicker
-                    log.warning("cannot check the certificate", cause=error.message)
-                    self.problem = self.problem and f"has no certificate: {error.message}"
-                if error.conflict or self.problem:
-                    pause = 0.5
-            await asyncio.sleep(pause)
+        only_ours, pace = f"metadata.name={CONFIGURATION}", Pace(idle_period=2 * CHECK_EVERY)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(ListWatch(self._kube, MUTATING_WEBHOOKS, self, fields=only_ours, pace=pace).run())
+            while True:
+                await self._waker.wait(await self._check())
 
-    async def _check_all(self, mutating: Json | None) -> None:
+    def seen(self, key: str, raw: Json, listed: bool) -> None:
+        self._waker.wake()
+
+    def gone(self, key: str) -> None:
+        self._waker.wake()
+
+    def proven(self, complete_at: float, unbroken_since: float) -> None:
+        """A proof serves only to replace a watch that has missed a change."""
+
+    async def _check(self) -> float:
+        """Returns the seconds until the next check."""
+        try:
+            await self._mend()
+        except ApiError as error:
+            if not error.conflict:  # another replica was quicker
+                log.warning("cannot check the certificate", cause=error.message)
+                self.problem = self.problem and f"has no certificate: {error.message}"
+            return 0.5 if error.conflict or self.problem else RETRY_AFTER
+        self.problem = ""
+        return CHECK_EVERY
+
+    async def _mend(self) -> None:
         # The configurations are read before the Secret and written under a guard, so no older bundle replaces a newer.
         found = {
-            MUTATING_WEBHOOKS: mutating,
+            MUTATING_WEBHOOKS: await self._kube.find(MUTATING_WEBHOOKS, CONFIGURATION),
             VALIDATING_WEBHOOKS: await self._kube.find(VALIDATING_WEBHOOKS, CONFIGURATION),
         }
         configurations = {resource: each for resource, each in found.items() if each}

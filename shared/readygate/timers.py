@@ -22,7 +22,8 @@ class Timers:
     def set(self, key: str, when: float) -> None:
         """Replaces the key's time. Infinity clears it."""
         if math.isinf(when):
-            self._due.pop(key, None)
+            if self._due.pop(key, None) is None:
+                return
         elif self._due.get(key) != when:
             self._due[key] = when
             heapq.heappush(self._heap, (when, key))

@@ -14,7 +14,6 @@ from drills.observer import until
 from readygate.kube import connect
 from readygate.runtime.certificates import issue, make_authority
 from readygate.tasks import stop_tasks
-from readygate_admission_webhook import certificate
 from readygate_admission_webhook.certificate import SECRET, Certificate, Identity, renewed
 from tests.harness import objects
 from tests.harness.wait import eventually
@@ -48,9 +47,8 @@ def test_a_secret_whose_key_does_not_fit_counts_as_lost():
     assert (Identity.from_secret(identity.to_secret()), Identity.from_secret(mixed.to_secret())) == (identity, None)
 
 
-async def test_racing_replicas_make_one_new_secret_and_none_serves_what_is_not_trusted(cluster, monkeypatch):
+async def test_racing_replicas_make_one_new_secret_and_none_serves_what_is_not_trusted(cluster):
     """The real service runs too. Three more replicas start at once, with its permissions, and without a Secret."""
-    monkeypatch.setattr(certificate, "CHECK_EVERY", 0.1)
     member = objects.pod("member", cluster.namespace(), group="train")
     before = Identity.from_secret(cluster.get("Secret", SECRET, SYSTEM)["data"])
     user = f"system:serviceaccount:{SYSTEM}:readygate-admission-webhook"

@@ -67,6 +67,8 @@ rules:
   - readygate
   verbs:
   - get
+  - list
+  - watch
   - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -73,10 +73,11 @@ class World:
                 self._note_displaced(pod.node_name)
             if pod.nominated_node:
                 self.room.set_nomination(pod.uid, pod)
-        self.dirty |= dict.fromkeys(self.families.replace(old, pod))
+        for concerned in self.families.replace(old, pod):
+            self.dirty[concerned] = None
         if self.pools:
             self._follow_job(key, pod)
-        before, after = (self._lone_key_of(each) if each else "" for each in (old, pod))
+        before, after = self._lone_key_of(old) if old else "", self._lone_key_of(pod) if pod else ""
         if before or after:
             self._lone_pods.set(key, (after,) if after else ())
             self.dirty |= dict.fromkeys(filter(None, (before, after)))

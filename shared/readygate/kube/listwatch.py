@@ -27,6 +27,7 @@ from readygate.backoff import backoff
 from readygate.events.watermark import MAX_AGE
 from readygate.kube.client import Json, Kube
 from readygate.kube.errors import NO_ANSWER, ApiError
+from readygate.kube.pace import Pace
 from readygate.kube.parsing import parse_json
 from readygate.kube.resources import Resource
 from readygate.kube.versions import (
@@ -89,8 +90,10 @@ class ListWatch:
         fields: str = "",
         gathers: bool = True,
         is_monotonic: bool = False,
+        pace: Pace | None = None,
     ) -> None:
         """Its times are the wall clock's, which other hosts can read, unless `is_monotonic`."""
+        self._own_pace = pace
         self._now = time.monotonic if is_monotonic else time.time
         self.resource = resource
         self.complete_at = 0.0
@@ -121,8 +124,12 @@ class ListWatch:
     def error(self) -> ApiError | None:
         return self._proof_error or self._watch_error
 
+    @property
+    def _pace(self) -> Pace:
+        return self._own_pace or self._scope.kube.pace
+
     async def run(self) -> None:
-        sleepers, failures = self._scope.kube.pace.sleepers, 0
+        sleepers, failures = self._pace.sleepers, 0
         sleepers.add(self._wake)
         try:
             while True:
@@ -152,7 +159,7 @@ class ListWatch:
         """Until the next proof is due. One that is slow to make starts up to a second sooner."""
         age = max(self._now() - self.complete_at, 0.0)
         period_began = time.monotonic() - age - min(age, 1.0)
-        due = round((period_began + self._scope.kube.pace.period) / PROOF_GRID) * PROOF_GRID
+        due = round((period_began + self._pace.period) / PROOF_GRID) * PROOF_GRID
         with suppress(TimeoutError):
             async with asyncio.timeout(due - time.monotonic()):
                 await self._wake.wait()

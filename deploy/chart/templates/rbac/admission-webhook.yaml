@@ -27,7 +27,7 @@ rules:
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   resourceNames: [readygate]
-  verbs: [get, patch]
+  verbs: [get, list, watch, patch]
 ---
 apiVersion: v1
 kind: ConfigMap
