@@ -212,7 +212,7 @@ class Planner:
         )
         ledger.forget_changes()
         if changes:
-            self.waiting.wake_by(changes)
+            self.waiting.wake_by(changes, self.world.pools)
             self.stops.note_changes(changes)
         if changes.cluster.nodes:
             self.lone_pods.note_nodes_changed(changes.narrowed)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from readygate.api.reasons import Obstacle
 from readygate.quota import Account, Lane, Queue, Turn
 from readygate.quota.allowance import IN_FLIGHT
 from readygate_group_planner.deciding.attempts import Attempts, Walk
@@ -20,6 +21,7 @@ from readygate_group_planner.deciding.results import (
     lacks_room,
 )
 from readygate_group_planner.knowledge.ages import urgency_of
+from readygate_group_planner.knowledge.pools import PoolRooms
 from readygate_group_planner.knowledge.room import RoomChanges
 from readygate_group_planner.knowledge.terms import OPEN_ENDED
 from readygate_group_planner.knowledge.workload import Workload
@@ -71,9 +73,15 @@ class WaitingWork:
         if workload := self.queue.waiting.get(key):
             self.queue.awake.add(workload.account)
 
-    def wake_by(self, changes: RoomChanges) -> None:
+    def wake_by(self, changes: RoomChanges, pools: PoolRooms) -> None:
+        not_helped = pools.not_helped_by(changes)
+
+        def is_helped(workload: Workload) -> bool:
+            own = workload.pools(pools) if not_helped else ()
+            return isinstance(own, Obstacle) or not own or not not_helped.issuperset(own)
+
         if changes.freed or changes.lasting:
-            self.queue.wake(self._room_waiters)
+            self.queue.wake(each for each, heads in self._room_waiters.items() if any(map(is_helped, heads.values())))
         for account, waiters in self._room_waiters.items():
             for workload in waiters.values():
                 for query in workload.queries:

@@ -12,7 +12,7 @@ from readygate.scheduling.cluster import demand
 from readygate.scheduling.filters import admits
 from readygate.scheduling.types import PodShape
 from readygate_group_planner.knowledge.pool_room import PoolRoom
-from readygate_group_planner.knowledge.room import Room
+from readygate_group_planner.knowledge.room import Room, RoomChanges
 from readygate_group_planner.knowledge.timetable import Timetable
 
 PoolChoice = tuple[PoolRoom, ...] | Obstacle  # in order of preference; with none, the pods are planned as without pools
@@ -70,6 +70,13 @@ class PoolRooms:
                     if node.name not in each.outside:
                         each.freed_version = room.freed_version
             self._freed_version = room.freed_version
+
+    def not_helped_by(self, changes: RoomChanges) -> set[PoolRoom]:
+        """The pools for whose waiting work all that was freed is out of reach."""
+        if changes.may_help_any or changes.lasting:
+            return set()
+        pools = self.by_name.values()
+        return {each for each in pools if each.name not in changes.reserved_in and changes.freed_on <= each.outside}
 
     def choice(self, members: Sequence[PodFact], running: Sequence[PodFact], account: Account) -> PoolChoice:
         """For pods that go together. Those that join `running` ones stay in their pool."""

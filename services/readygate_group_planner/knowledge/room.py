@@ -25,6 +25,9 @@ class RoomChanges:
 
     cluster: ClusterChanges = field(default_factory=ClusterChanges)
     freed: bool = False
+    freed_on: set[str] = field(default_factory=set)  # nodes
+    reserved_in: set[str] = field(default_factory=set)  # pools whose reservations have changed
+    may_help_any: bool = False  # what was freed, whatever those nodes and pools are
     narrowed: set[str] = field(default_factory=set)  # nodes that may take less than before
     node_labels: set[tuple[str, str]] = field(default_factory=set)  # of the nodes that changed, before and after
     lasting: bool = False  # `Room.lasting` has changed
@@ -136,7 +139,7 @@ class Room:
             self._totals.clear()
         if old and old_node:
             self._pod_moved(old)
-            self.note_freed([old_node])
+            self.note_freed([old_node], is_local=True)
         self._pod_moved(pod)
         self.changes.narrowed.add(node)
 
@@ -145,18 +148,21 @@ class Room:
             self.assigned.pop(uid, None)
             self._pod_moved(pod := self._pods.pop(uid))
             may_free_more = pod.device_claims and NETWORK in self.cluster.unsettled_devices.catalog.nodes
-            self.note_freed(self.nodes if may_free_more else [node])
+            self.note_freed(self.nodes if may_free_more else [node], is_local=True)
             if self.lasting.remove_pod(uid):
                 self._lasting_changed()
 
     def pods_on(self, name: str) -> list[PodFact]:
         return [self._pods[pod.uid] for pod in self.cluster.pods_on(name)]
 
-    def note_freed(self, names: Iterable[str]) -> None:
+    def note_freed(self, names: Iterable[str], is_local: bool = False) -> None:
+        """`is_local`: it does nothing for work that must keep off these nodes."""
         self.version = self.freed_version = self.version + 1
         self.changes.freed = True
+        self.changes.may_help_any |= not is_local
         self._totals.clear()
         for name in names:
+            self.changes.freed_on.add(name)
             self.touched.add(name)
             if name in self.nodes:
                 self._freed_at.pop(name, None)

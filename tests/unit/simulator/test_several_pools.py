@@ -1,5 +1,8 @@
 """Tenants that list several pools, and pools that are missing."""
 
+from random import Random
+from unittest.mock import patch
+
 import pytest
 
 from readygate.api.pool import GPU
@@ -74,3 +77,43 @@ def test_a_gang_waits_for_the_quota_of_its_head_in_another_pool():
     second = with_heads(fleet, 1)
     assert not fleet.starts(second) and "the cpu quota in pool plain" in fleet.status(second).message
     assert fleet.starts(second, HOUR)
+
+
+def test_room_that_is_freed_in_one_pool_costs_the_work_of_another_no_attempt():
+    fleet = with_two_pools(reserveAfter="0s")
+    for name in ("h100", "a100"):
+        fleet.tenant(name, pools=[{"name": name}])
+    leaving, _ = fleet.running("h100", 16), fleet.running("a100", 16)
+    next_up, _, _ = fleet.job("h100", 16), fleet.job("h100", 16), fleet.job("a100", 16)
+    fleet.run(SOON)
+    attempts = fleet.hosts["group-planner"].planner.attempts
+    with patch.object(attempts, "make", wraps=attempts.make) as make:
+        fleet.jobs.delete(leaving)
+        assert fleet.starts(next_up)
+    assert {call.args[0].work.account.name for call in make.call_args_list} == {"h100"}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_tenant_sleeps_through_a_change_that_lets_its_work_start_or_reserve(seed):
+    chance, fleet, jobs = Random(seed), with_two_pools(reserveAfter="0s"), []
+    for tenant, pools in {"x": ["h100"], "y": ["h100"], "z": ["a100"], "both": ["a100", "h100"]}.items():
+        fleet.tenant(tenant, pools=[{"name": name} for name in pools])
+    fleet.run(SOON)
+    waiting = fleet.hosts["group-planner"].planner.waiting
+
+    def decided():
+        """A grant that passes work over frees nothing, so that work reserves only on the pool's next walk."""
+        held = waiting.reservations.held.items()
+        return [bool(job.started_at) for job in jobs], {key for key, each in held if each.slot.grounds != "PassedOver"}
+
+    for _ in range(40):
+        if len(jobs) > chance.randint(6, 16):
+            fleet.jobs.delete(jobs.pop(chance.randrange(len(jobs))))
+        else:
+            tenant, gpus = chance.choice(["x", "y", "z", "both"]), chance.choice([2, 4, 8, 16])
+            jobs.append(fleet.job(tenant, gpus, time_limit=chance.choice([None, 11 * HOUR, 30 * HOUR]), grace=0.0))
+        fleet.run(SOON)
+        before = decided()
+        waiting.queue.wake(waiting.queue.accounts)
+        fleet.run(SOON)
+        assert decided() == before
