@@ -8,11 +8,13 @@ from typing import TypeVar
 import aiohttp
 import orjson
 
+from loadtest import objects
 from loadtest.waiting import until_passes
 from readygate.errors import ReadygateError
 from readygate.kube import Resource
 from readygate.kube.client import Json
 from readygate.kube.credentials import Credentials
+from readygate.kube.resources import NODES
 
 T = TypeVar("T")
 
@@ -31,6 +33,9 @@ class Client:
 
     async def patch(self, resource: Resource, name: str, body: Json, namespace: str = "", part: str = "") -> None:
         await self._send("PATCH", resource.path(namespace, name, part), body, "application/strategic-merge-patch+json")
+
+    async def report(self, node: str, condition: str, works: bool) -> None:
+        await self.patch(NODES, node, {"status": {"conditions": objects.conditions({condition: works})}}, part="status")
 
     async def delete_all(self, resource: Resource, namespace: str) -> None:
         """Of thousands, the server may delete only some before the request's time is up."""

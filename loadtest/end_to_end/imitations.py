@@ -24,6 +24,7 @@ from readygate.kube import Resource, connect
 from readygate.kube.client import Json
 from readygate.kube.listwatch import WATCH_SECONDS
 from readygate.kube.resources import GROUPS, NODES, PODS, RULES, SIGNALS
+from readygate.kube.versions import WatchScope
 from readygate.services import ADMISSION_WEBHOOK, GATE_RELEASER, SERVICES, TAINT_WRITER
 from readygate_cli.demo.fleet import DRIVER_READY, DRIVER_TAINT
 from readygate_cli.sandbox.probes import BINDINGS
@@ -74,8 +75,9 @@ class Imitation(ABC):
         """By the benchmark, as the floor is, and in the condition-watcher's place, where nothing is even parsed."""
 
         async def drain() -> None:
-            params = {"watch": "true", "labelSelector": f"{_LABELS[WATCH]}=y", "timeoutSeconds": str(WATCH_SECONDS)}
-            async with self.stage.kube.stream("GET", self.resource.path(), params, WATCH_SECONDS) as response:
+            scope = WatchScope(self.stage.kube, self.resource, labels=f"{_LABELS[WATCH]}=y")
+            params = scope.watch_params("", WATCH_SECONDS)
+            async with self.stage.kube.stream("GET", scope.path, params, WATCH_SECONDS) as response:
                 async for _ in response.content.iter_any():
                     pass
             raise ReadygateError("the watch in the condition-watcher's place has ended")
@@ -170,11 +172,11 @@ class Failure(Taint):
     title = "a node fails and is tainted"
 
     async def prepare(self, numbers: range, present: Parts) -> Write:
-        await for_each(numbers, lambda number: _report(self.stage.client, objects.node_name(number), works=True))
+        await for_each(numbers, lambda number: self.stage.client.report(objects.node_name(number), DRIVER_READY, True))
         taint = await super().prepare(numbers, present)
 
         async def write(number: int) -> None:
-            await _report(self.stage.client, objects.node_name(number), works=False)
+            await self.stage.client.report(objects.node_name(number), DRIVER_READY, works=False)
             await taint(number)
 
         return write
@@ -215,7 +217,7 @@ async def _sample(stage: Stage, namespace: str, node: str) -> _Samples:
         await client.create(PODS, objects.pod("lone", {"policy": namespace}), namespace)
         await watch.reach(FREE, MEMBERS + 1)
     async with watching(stage.kube, NODES, taint_state(DRIVER_TAINT)) as watch:
-        await _report(client, node, works=False)
+        await client.report(node, DRIVER_READY, works=False)
         await watch.reach(HELD, 1)
     await stage.come_to_rest()
     pod, member = [await stage.kube.get(PODS, name, namespace) for name in ("lone", "sample-0")]
@@ -229,10 +231,6 @@ async def _client_of(stage: Stage, service: str) -> AsyncIterator[Client]:
     kubeconfig = stage.folder / "config" / f"{service}.kubeconfig"
     async with connect(str(kubeconfig), agent="bench") as kube, bare_client(kube.credentials) as client:
         yield client
-
-
-async def _report(client: Client, node: str, works: bool) -> None:
-    await client.patch(NODES, node, {"status": {"conditions": objects.conditions({DRIVER_READY: works})}}, "", "status")
 
 
 def _without_gates(*gates: str) -> Json:

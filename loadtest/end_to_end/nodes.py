@@ -36,14 +36,14 @@ class Fleet:
         slots, started = asyncio.Semaphore(AT_A_TIME), time.monotonic()
         keys = [NOT_READY_TAINT] if works else [NOT_READY_TAINT, objects.FLOOR_TAINT]
         taints = {"spec": {"taints": [{"key": key, "effect": "NoSchedule"} for key in keys]}}
-        condition = objects.conditions({objects.FLOOR_READY if self.is_floor else DRIVER_READY: works})
+        condition = objects.FLOOR_READY if self.is_floor else DRIVER_READY
 
         async def taint(name: str) -> None:
             async with slots:
                 await self.client.patch(NODES, name, taints)
 
         async def report(name: str) -> None:
-            await self.client.patch(NODES, name, {"status": {"conditions": condition}}, part="status")
+            await self.client.report(name, condition, works)
             if self.is_floor:
                 tasks.create_task(taint(name))
 

@@ -71,9 +71,8 @@ async def savings(stage: Stage, trial: Trial) -> None:
         )
 
     async def set_conditions(ready: bool) -> None:
-        report = {"status": {"conditions": objects.conditions({DRIVER_READY: ready})}}
         async with watching(stage.kube, NODES, taint_state(DRIVER_TAINT)) as watch:
-            await for_each(names, lambda name: stage.client.patch(NODES, name, report, part="status"))
+            await for_each(names, lambda name: stage.client.report(name, DRIVER_READY, ready))
             await watch.reach(HELD, 0 if ready else len(names))
 
     async def measure(who: str, namespace: str, set_ready: Callable[[bool], Awaitable[None]]) -> None:

@@ -12,13 +12,13 @@ from readygate.events import topics
 from readygate.events.heartbeats import snapshot_node
 from readygate.kube.resources import NODES
 from readygate.services import CONDITION_WATCHER
-from readygate_condition_watcher.kinds import KINDS, Kind
+from readygate_condition_watcher.kinds import KINDS, TENANT_STATUSES, Kind
 
 CHANGES_PER_TURN = 500
 FACT_TOPICS = [topic for topic in topics.TOPICS if topic.publisher == CONDITION_WATCHER and topic is not topics.AUDIT]
 
 _NODES = Kind(NODES, topics.NODES, lambda raw: snapshot_node(raw, {}, time.time()))
-_KINDS: tuple[Kind[Any], ...] = (*KINDS, _NODES)
+_KINDS: tuple[Kind[Any], ...] = (*KINDS, TENANT_STATUSES, _NODES)
 _KINDS_OF = {each.resource: [kind for kind in _KINDS if kind.resource is each.resource] for each in _KINDS}
 
 

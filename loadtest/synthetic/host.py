@@ -161,7 +161,7 @@ async def main(name: str, mode: str, url: str, folder: Path) -> None:
         context = SoleContext(name, settings, sink, tasks, bus)
         if mode == "tables":
             for topic in read:
-                table = context.follow(topic, is_input=topic not in ANSWERS)
+                table = context.follow(topic)
                 table.is_unwanted = is_bound if (name, topic) == (RULE_EVALUATOR, PODS) else None
         else:
             service.start(context)

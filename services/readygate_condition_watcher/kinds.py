@@ -40,7 +40,6 @@ KINDS: tuple[Kind[Any], ...] = (
     Kind(resources.POLICIES, topics.POLICIES, project.project_policy),
     Kind(resources.SIGNALS, topics.SIGNALS, project.project_signal),
     TENANTS,
-    TENANT_STATUSES,
     Kind(resources.POOLS, topics.POOLS, project.project_pool),
     Kind(resources.GROUPS, topics.GROUPS, project.project_group),
     Kind(resources.CLAIMS, topics.CLAIMS, project.project_claim),

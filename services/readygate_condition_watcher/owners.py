@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import structlog
@@ -63,16 +62,19 @@ class OwnerWatch:
         self.resource, self._watch = resource, ListWatch(kube, resource, self)
         self._task = tasks.create_task(self._watch.run())
 
-    async def stop_if_broken(self, namespaces_at: float, now: float) -> None:
+    async def stop_if_broken(self, namespaces_at: float, now: float) -> bool:
+        """Whether it has stopped."""
         is_behind = 0 < self.complete_at < namespaces_at - MAX_AGE
         self._behind_since = (self._behind_since or now) if is_behind else None
         is_gone = self._watch is not None and self._watch.error is not None and self._watch.error.not_found
-        if self._task and (is_gone or now - (self._behind_since or now) > LEFT_OUT_AFTER):
-            log.warning("a kind of owner is left out until it can be listed again", kind=self.kind.kind)
-            await stop_tasks(self._task)
-            self.resource, self._watch, self._task, self.complete_at = None, None, None, 0.0
-            for key in [key for key, fact in self._facts.items.items() if fact.kind == self.kind.kind]:
-                self._facts.drop(key)
+        if not (self._task and (is_gone or now - (self._behind_since or now) > LEFT_OUT_AFTER)):
+            return False
+        log.warning("a kind of owner is left out until it can be listed again", kind=self.kind.kind)
+        await stop_tasks(self._task)
+        self.resource, self._watch, self._task, self.complete_at = None, None, None, 0.0
+        for key in [key for key, fact in self._facts.items.items() if fact.kind == self.kind.kind]:
+            self._facts.drop(key)
+        return True
 
     async def catch_up(self, kube: Kube, namespace: str) -> None:
         """With a namespace that was not served before. What the watch tells meanwhile is newer, or soon will be."""
@@ -127,6 +129,7 @@ class OwnerWatches:
         ]
         self._newly_served = WorkQueue("owners-of-namespaces", longest_backoff=10.0)
         self._has_looked = False
+        self._look_at = 0.0  # while the cluster is idle
 
     async def run(self) -> None:
         with (
@@ -176,15 +179,13 @@ class OwnerWatches:
             self._newly_served.forget(namespace)
 
     async def _start_watches(self, tasks: asyncio.TaskGroup) -> None:
-        look_at, watched = 0.0, list[OwnerWatch]()
         while True:
             try:
-                is_left_out = any(watch.resource is None for watch in watched)
-                if self._kube.pace.is_busy or is_left_out or time.monotonic() >= look_at:
+                if self._kube.pace.is_busy or time.monotonic() >= self._look_at:
+                    self._look_at = time.monotonic() + LOOK_AGAIN_WHILE_IDLE_EVERY
                     await self._start_those_served(tasks)
-                    look_at = time.monotonic() + LOOK_AGAIN_WHILE_IDLE_EVERY
-                    watched = [watch for watch in self._watches if watch.resource]
             except ApiError as error:
+                self._look_at = 0.0
                 log.warning("cannot tell which kinds of owner the cluster has", cause=error.message)
             self._has_looked = True
             self._waker.wake()
@@ -197,10 +198,12 @@ class OwnerWatches:
         served = {version["groupVersion"] for group in groups for version in group["versions"]}
         for watch in missing:
             for api_version in filter(served.__contains__, (watch.kind.api_version, *watch.kind.older_api_versions)):
-                with suppress(ApiError):  # one API group that fails must not keep the others from starting
+                try:
                     if resource := await self._kube.discover(api_version, watch.kind.kind):
                         watch.start(self._kube, resource, tasks)
                         break
+                except ApiError:  # one API group that fails must not keep the others from starting
+                    self._look_at = 0.0
 
     async def _advance_watermark(self) -> None:
         patient_until = time.time() + FIRST_LIST_TAKES
@@ -208,7 +211,8 @@ class OwnerWatches:
             await self._waker.wait(1.0)
             now, namespaces_at = time.time(), self._namespaces.complete_at
             for watch in self._watches:
-                await watch.stop_if_broken(namespaces_at, now)
+                if await watch.stop_if_broken(namespaces_at, now):
+                    self._look_at = 0.0
             if now < patient_until and (not self._has_looked or any(watch.is_starting for watch in self._watches)):
                 continue
             patient_until = 0.0

@@ -18,7 +18,7 @@ from readygate.runtime.shards import Shard
 from readygate.services import CONDITION_WATCHER
 from readygate_condition_watcher.activity import Activity
 from readygate_condition_watcher.audit import AuditLog
-from readygate_condition_watcher.kinds import KINDS, TENANT_STATUSES, TENANTS, Kind, Projector, TenantProjector
+from readygate_condition_watcher.kinds import KINDS, TENANTS, Kind, Projector, TenantProjector
 from readygate_condition_watcher.nodes import watch_nodes
 from readygate_condition_watcher.on_demand import watch_images, watch_objects
 from readygate_condition_watcher.owners import watch_owners
@@ -68,7 +68,7 @@ def start(context: Context[WatcherSettings]) -> None:
 
     context.share(
         {
-            **{kind.topic.name: partial(watch_kind, kind) for kind in KINDS if kind is not TENANT_STATUSES},
+            **{kind.topic.name: partial(watch_kind, kind) for kind in KINDS},
             **{topic.name: partial(watch_inputs, context, activity, topic, rules) for topic in INPUT_TOPICS},
             topics.NODES.name: partial(watch_nodes, context, activity, rules, audit),
             topics.IMAGES.name: partial(watch_images, context, activity, policies),

@@ -54,7 +54,7 @@ class Source:
         self._context = context
         apart = (topics.AUDIT, *topics.SETBACKS)
         followed = (topic for topic in topics.TOPICS if DASHBOARD in topic.readers and topic not in apart)
-        self._setbacks = [context.follow(topic, is_input=False) for topic in topics.SETBACKS]
+        self._setbacks = [context.follow(topic) for topic in topics.SETBACKS]
         self._tables: dict[str, Table[Any]] = {topic.name: context.follow(topic) for topic in followed}
         self._complete_at = dict.fromkeys(self._tables, 0.0)
         self._releases = RecentReleases()

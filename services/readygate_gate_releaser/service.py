@@ -59,7 +59,7 @@ class Releaser:
         self._statuses = StatusWriter(
             context.kube, TENANTS, self._holds_a_shard, remembered="lastReleaseTime", busy=self._needs_the_api_server
         )
-        queues = context.follow(topics.QUEUES, is_input=False)
+        queues = context.follow(topics.QUEUES)
         tenants = self._tables[topics.TENANTS].items
         self._reports = Reports(tenants, queues.items, self._statuses, self._events, self._serves)
         for topic, table in self._tables.items():

@@ -24,7 +24,7 @@ class PlannerSettings(WriterSettings):
 def start(context: Context[PlannerSettings]) -> None:
     settings = context.settings
     read = (topic for topic in topics.TOPICS if GROUP_PLANNER in topic.readers)
-    tables = {topic: context.follow(topic, is_input=topic not in topics.ANSWERS) for topic in read}
+    tables = {topic: context.follow(topic) for topic in read}
     shell: Shell | None = None
     events = EventRecorder(context.kube, context.name, busy=lambda: bool(shell and shell.is_busy()))
     context.spawn(events.run())

@@ -22,8 +22,7 @@ class Timers:
     def set(self, key: str, when: float) -> None:
         """Replaces the key's time. Infinity clears it."""
         if math.isinf(when):
-            if self._due.pop(key, None) is None:
-                return
+            self._due.pop(key, None)
         elif self._due.get(key) != when:
             self._due[key] = when
             heapq.heappush(self._heap, (when, key))

@@ -93,7 +93,7 @@ class ListWatch:
         pace: Pace | None = None,
     ) -> None:
         """Its times are the wall clock's, which other hosts can read, unless `is_monotonic`."""
-        self._own_pace = pace
+        self._pace = pace or kube.pace
         self._now = time.monotonic if is_monotonic else time.time
         self.resource = resource
         self.complete_at = 0.0
@@ -123,10 +123,6 @@ class ListWatch:
     @property
     def error(self) -> ApiError | None:
         return self._proof_error or self._watch_error
-
-    @property
-    def _pace(self) -> Pace:
-        return self._own_pace or self._scope.kube.pace
 
     async def run(self) -> None:
         sleepers, failures = self._pace.sleepers, 0

@@ -121,8 +121,7 @@ class Ledger:
         return self._pods.get(namespace, {})
 
     def pod(self, key: str) -> PodFact | None:
-        pods = self._pods.get(key.partition("/")[0])
-        return pods.get(key) if pods else None
+        return self.pods_in(key.partition("/")[0]).get(key)
 
     def set_pod(self, key: str, pod: PodFact | None) -> None:
         namespace = key.partition("/")[0]

@@ -18,7 +18,7 @@ from readygate import __version__
 from readygate.bus import Bus, Publisher, Table
 from readygate.collector import tune_collector as tune_collector
 from readygate.errors import ReadygateError
-from readygate.events.topics import Topic
+from readygate.events.topics import ANSWERS, Topic
 from readygate.kube import Kube, connect
 from readygate.runtime.clock import ClockWatch
 from readygate.runtime.guarded_table import GuardedTable
@@ -59,8 +59,9 @@ class Context(Generic[S]):
         """If it fails, the process ends."""
         self.tasks.create_task(work)
 
-    def follow(self, topic: Topic[E], is_input: bool = True) -> Table[E]:
-        """A topic that is no input does not count toward the service's health, since nothing waits for it."""
+    def follow(self, topic: Topic[E]) -> Table[E]:
+        """Answers do not count toward the service's health, since nothing waits for them."""
+        is_input = topic not in ANSWERS
         table = GuardedTable(self.bus, topic, self.clock) if is_input else Table(self.bus, topic)
         self.spawn(table.run())
         if is_input:

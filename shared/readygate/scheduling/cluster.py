@@ -70,8 +70,7 @@ class Cluster:
 
         With neither it takes no room, so an earlier reservation is dropped.
         """
-        if pod.uid in self._pods:
-            self.remove_pod(pod.uid)
+        self.remove_pod(pod.uid)
         name = node_name or pod.node_name
         if not name:
             return

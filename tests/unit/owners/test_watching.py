@@ -35,6 +35,8 @@ class FakeCluster:
         return {"groups": [{"versions": [{"groupVersion": version}]} for version in self.served]}
 
     async def discover(self, api_version, kind):
+        if error := self.errors.get(api_version):
+            raise error
         return Resource(api_version, kind, "", True) if kind in self.served[api_version] else None
 
     async def pages(self, resource, namespace):
@@ -110,14 +112,15 @@ async def test_a_kind_is_picked_up_when_its_crd_appears_in_whichever_version(mon
         assert cluster.facts.items["MPIJob/ml/a"].api_version == "kubeflow.org/v1"
 
 
+@pytest.mark.parametrize("failing", [["Job"], ["Job", "batch/v1"]], ids=["its watch", "its discovery too"])
 @pytest.mark.parametrize("status", [403, 404, 500])
 @in_virtual_time
-async def test_a_kind_that_cannot_be_followed_is_left_out_and_holds_up_no_other(monkeypatch, status):
+async def test_a_kind_that_cannot_be_followed_is_left_out_and_holds_up_no_other(monkeypatch, status, failing):
     async with watched(monkeypatch) as cluster:
         cluster.objects += [owners.job("a", "ml", member(), 1), owners.deployment("b", "ml", member(), 1)]
         assert await cluster.after(2) == ["Deployment/ml/b", "Job/ml/a"]
-        cluster.errors["Job"] = ApiError(status, "")
-        assert await cluster.after(16) == ["Deployment/ml/b"]
+        cluster.errors |= dict.fromkeys(failing, ApiError(status, ""))
+        assert await cluster.after(26) == ["Deployment/ml/b"]
         cluster.errors.clear()
         assert await cluster.after(8) == ["Deployment/ml/b", "Job/ml/a"]
 

@@ -18,11 +18,12 @@ from readygate.events.verdicts import NodeVerdict
 from readygate.kube import ApiError, ListWatch
 from readygate.kube.pace import BUSY_PERIOD, Pace
 from readygate.kube.resources import NODES, TENANTS
-from readygate.rate import Surge
 from readygate.runtime.recorder import EventRecorder
+from readygate.runtime.settings import WriterSettings
 from readygate.runtime.shards import Shard, shard_of
 from readygate.runtime.status import StatusWriter
-from readygate_gate_releaser.service import MANY_WRITES
+from readygate_gate_releaser.sender import Sender
+from readygate_gate_releaser.service import MANY_WRITES, Releaser
 from readygate_taint_writer.writer import SHARDS, Writer
 from tests.harness import objects
 from tests.harness.virtual_time import in_virtual_time
@@ -123,16 +124,22 @@ async def test_a_taint_waits_for_a_watermark_and_a_retry_after_but_a_new_verdict
 
 @pytest.mark.parametrize(("releases_per_second", "statuses"), [(MANY_WRITES // 2, 100), (4 * MANY_WRITES, 15)])
 @in_virtual_time
-async def test_statuses_give_way_to_many_releases_at_a_steady_pace(releases_per_second, statuses):
-    kube, releases = TimedWrites(), Surge(MANY_WRITES, MANY_WRITES)
-    writer = StatusWriter(kube, TENANTS, lambda: True, busy=lambda: releases.is_on(time.monotonic()))
+async def test_statuses_give_way_to_many_releases_at_a_steady_pace(monkeypatch, releases_per_second, statuses):
+    monkeypatch.setattr(Sender, "send", AsyncMock(return_value=(None, None)))
+    monkeypatch.setattr(Releaser, "_holds_a_shard", lambda _: True)
+    kube = TimedWrites()
+    releaser = Releaser(Mock(kube=kube, settings=WriterSettings(), follow=lambda topic: Table(None, topic)))
+    writer = releaser._statuses
+
+    def release():
+        asyncio.ensure_future(releaser._send(Mock(), None))  # noqa: RUF006  (it ends in its first turn)
 
     def submit_all():
         for number in range(100):
             tenant = project_tenant(objects.tenant("t", "t") | {"metadata": {"name": f"t{number}", "uid": str(number)}})
             writer.submit(tenant, TenantStatus())
 
-    second = (lambda: releases.note(time.monotonic()), 1 / releases_per_second) * releases_per_second
+    second = (release, 1 / releases_per_second) * releases_per_second
     await run_beside(writer.run(), *second, submit_all, *second * 3, 2)
     assert sum(at < 3.95 for at in kube.times) == statuses
     assert len(kube.times) == 100
