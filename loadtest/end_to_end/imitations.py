@@ -24,7 +24,6 @@ from readygate.kube import Resource, connect
 from readygate.kube.client import Json
 from readygate.kube.listwatch import WATCH_SECONDS
 from readygate.kube.resources import GROUPS, NODES, PODS, RULES, SIGNALS
-from readygate.kube.versions import WatchScope
 from readygate.services import ADMISSION_WEBHOOK, GATE_RELEASER, SERVICES, TAINT_WRITER
 from readygate_cli.demo.fleet import DRIVER_READY, DRIVER_TAINT
 from readygate_cli.sandbox.probes import BINDINGS
@@ -75,9 +74,9 @@ class Imitation(ABC):
         """By the benchmark, as the floor is, and in the condition-watcher's place, where nothing is even parsed."""
 
         async def drain() -> None:
-            scope = WatchScope(self.stage.kube, self.resource, labels=f"{_LABELS[WATCH]}=y")
-            params = scope.watch_params("", WATCH_SECONDS)
-            async with self.stage.kube.stream("GET", scope.path, params, WATCH_SECONDS) as response:
+            # It asks for no bookmarks: with those, a watch that follows no list ends at once on the sandbox.
+            params = {"watch": "true", "labelSelector": f"{_LABELS[WATCH]}=y", "timeoutSeconds": str(WATCH_SECONDS)}
+            async with self.stage.kube.stream("GET", self.resource.path(), params, WATCH_SECONDS) as response:
                 async for _ in response.content.iter_any():
                     pass
             raise ReadygateError("the watch in the condition-watcher's place has ended")
