@@ -121,7 +121,8 @@ class Kube:
     ) -> Json:
         """Returns the patched object's metadata alone: the rest is costly to send and to parse."""
         headers = {"Content-Type": _PATCH_TYPES[style], "Accept": _ONLY_METADATA}
-        params = {"dryRun": "All"} if dry_run else {}
+        # By default the server decodes strictly, which costs it more, only for warnings that we do not read.
+        params = {"fieldValidation": "Ignore", "dryRun": "All" if dry_run else ""}
         return await self.request("PATCH", resource.path(namespace, name, subresource), body, params, headers)
 
     async def apply(self, resource: Resource, body: Json, manager: str = "readygate") -> Json:
