@@ -24,15 +24,16 @@ async def bounds(stage: Stage, trial: Trial) -> None:
                 for _ in trial.each_run(work.title, has_floor=True):
                     for layout in trial.layouts:
                         figure = trial.in_layout(layout, f"{work.title}, {size:,} times", "s")
-                        figure.floor.append(await _seconds(work, size, (), layout))
-                        figure.runs.append(await _seconds(work, size, work.parts, layout))
+                        figure.floor.append(await _seconds(trial, work, size, (), layout))
+                        figure.runs.append(await _seconds(trial, work, size, work.parts, layout))
 
 
-async def _seconds(work: Imitation, size: int, present: Parts, layout: Layout) -> float:
+async def _seconds(trial: Trial, work: Imitation, size: int, present: Parts, layout: Layout) -> float:
     write = await work.prepare(range(size), present)
     with work.stage.laid_out(layout):
-        started = time.monotonic()
-        await for_each(range(size), write)
-        took = time.monotonic() - started
+        async with work.stage.accounting(trial, layout, f"each time that {work.title}", size, is_floor=not present):
+            started = time.monotonic()
+            await for_each(range(size), write)
+            took = time.monotonic() - started
     await work.clear()
     return took

@@ -31,8 +31,11 @@ class Client:
             "POST", resource.path(namespace), {"apiVersion": resource.api_version, "kind": resource.kind, **body}
         )
 
-    async def patch(self, resource: Resource, name: str, body: Json, namespace: str = "", part: str = "") -> None:
-        await self._send("PATCH", resource.path(namespace, name, part), body, "application/strategic-merge-patch+json")
+    async def patch(
+        self, resource: Resource, name: str, body: Json, namespace: str = "", part: str = "", query: str = ""
+    ) -> None:
+        path = resource.path(namespace, name, part) + query
+        await self._send("PATCH", path, body, "application/strategic-merge-patch+json")
 
     async def report(self, node: str, condition: str, works: bool) -> None:
         await self.patch(NODES, node, {"status": {"conditions": objects.conditions({condition: works})}}, part="status")

@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from loadtest import objects
@@ -31,6 +32,7 @@ from readygate_cli.sandbox.probes import BINDINGS
 STATUS, WATCH = "two statuses for each gang", "the condition-watcher's watch"
 RECORD, AFFINITY, WEBHOOK = "the record", "the preferred node", "the webhook"
 ACCOUNT, POLICY = "the service account, with fair queuing", "the admission policy"
+LENIENCE = "lenient decoding"
 _LABELS = {WATCH: "watched", POLICY: "policed"}
 _POLICIES = ("readygate-gates", "readygate-taint-writer")  # all that these writes can match
 
@@ -90,8 +92,9 @@ class Imitation(ABC):
         for namespace in (self.namespace, self.unmanaged):
             await self.stage.client.delete_all(PODS, namespace)
 
-    def _writer(self, present: Parts) -> Client:
-        return self.service if ACCOUNT in present else self.stage.client
+    def _writer(self, present: Parts) -> Callable[..., Awaitable[None]]:
+        client = self.service if ACCOUNT in present else self.stage.client
+        return partial(client.patch, query="?fieldValidation=Ignore" if LENIENCE in present else "")
 
 
 class Creation(Imitation):
@@ -108,7 +111,7 @@ class Creation(Imitation):
 
 class LoneRelease(Imitation):
     title = "a pod is released"
-    parts = (WATCH, RECORD, POLICY, ACCOUNT)
+    parts = (WATCH, RECORD, POLICY, ACCOUNT, LENIENCE)
 
     async def prepare(self, numbers: range, present: Parts) -> Write:
         namespace, stem, writer = self.namespace, secrets.token_hex(4), self._writer(present)
@@ -118,12 +121,12 @@ class LoneRelease(Imitation):
             "spec": _without_gates(names.PREFIX + namespace, names.TENANT_GATE),
             "metadata": _record_of(self.samples.pod, present),
         }
-        return lambda number: writer.patch(PODS, f"{stem}-{number}", patch, namespace)
+        return lambda number: writer(PODS, f"{stem}-{number}", patch, namespace)
 
 
 class Release(Imitation):
     title = "a member is released"
-    parts = (STATUS, AFFINITY, WATCH, RECORD, POLICY, ACCOUNT)
+    parts = (STATUS, AFFINITY, WATCH, RECORD, POLICY, ACCOUNT, LENIENCE)
 
     async def prepare(self, numbers: range, present: Parts) -> Write:
         namespace, sample, stem = self.namespace, self.samples.member, secrets.token_hex(4)
@@ -142,7 +145,7 @@ class Release(Imitation):
         patch = {"spec": spec, "metadata": _record_of(sample, present)}
 
         async def write(number: int) -> None:
-            await writer.patch(PODS, f"{stem}-{number}", patch, namespace)
+            await writer(PODS, f"{stem}-{number}", patch, namespace)
             if STATUS in present and number % MEMBERS < 2:
                 status = self.samples.group["status"] | {"message": secrets.token_hex(4)}
                 operations = [{"op": "add", "path": "/status", "value": status}]
@@ -155,14 +158,14 @@ class Release(Imitation):
 class Taint(Imitation):
     title = "a node is tainted"
     resource = NODES
-    parts = (WATCH, RECORD, POLICY, ACCOUNT)
+    parts = (WATCH, RECORD, POLICY, ACCOUNT, LENIENCE)
 
     async def prepare(self, numbers: range, present: Parts) -> Write:
         sample, writer = self.samples.node, self._writer(present)
         cleared = {"spec": {"taints": []}, "metadata": {"annotations": None, "labels": _labels_for(present)}}
         await for_each(numbers, lambda number: self.stage.client.patch(NODES, objects.node_name(number), cleared))
         patch = {"spec": sample["spec"], "metadata": _record_of(sample, present)}
-        return lambda number: writer.patch(NODES, objects.node_name(number), patch)
+        return lambda number: writer(NODES, objects.node_name(number), patch)
 
 
 class Failure(Taint):

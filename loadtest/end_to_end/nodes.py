@@ -84,9 +84,11 @@ async def storm(stage: Stage, trial: Trial, nodes: int, targets: Sequence[float]
             if with_variants and layout is Layout.SHARED:
                 one = trial.figure(f"one node of {size:,} fails", "ms", at_most=2)
                 one.add(await fleet.fail_one_by_one(random.sample(names, min(SINGLE_FAILURES, size))), is_floor)
-            async with nullcontext() if is_floor else stage.counting_writes(writes, size, causes=size):
-                with stage.accounting(trial, layout, "a node", size, is_floor):
-                    all_at_once.add(await fleet.report(names, works=False), is_floor)
+            async with (
+                nullcontext() if is_floor else stage.counting_writes(writes, size, causes=size),
+                stage.accounting(trial, layout, "a node", size, is_floor),
+            ):
+                all_at_once.add(await fleet.report(names, works=False), is_floor)
             trial.count(f"nodes tainted by {'the floor' if is_floor else 'Readygate'}", fleet.watch.counts[HELD])
             await fleet.report(names, works=True)
 

@@ -69,16 +69,18 @@ async def one_signal(stage: Stage, trial: Trial, under_quota: bool = False) -> N
         home, gate = (plain, objects.FLOOR_GATE) if is_floor else (namespace, "")
         async with watching(stage.kube, PODS, gate_state, home) as watch:
             pods = [objects.pod(name, {"policy": home}, gate=gate) for name in names]
-            with stage.accounting(trial, layout, "a creation", size, is_floor):
+            async with stage.accounting(trial, layout, "a creation", size, is_floor):
                 made.add(await _add_pods(stage, watch, home, pods), is_floor)
             if is_floor:
-                with stage.accounting(trial, layout, "a release", size, is_floor):
+                async with stage.accounting(trial, layout, "a release", size, is_floor):
                     freed.floor.append(await _free_by_hand(stage, watch, home, dict.fromkeys(names, _WITHOUT_GATE)))
             else:
                 writes = trial.figure(f"API writes per released pod{how}", "", at_most=1.02)
-                async with stage.counting_writes(writes, size, causes=1) as requests:
-                    with stage.accounting(trial, layout, "a release", size, is_floor):
-                        freed.runs.append(await _free_by_signal(stage, watch, home, size))
+                async with (
+                    stage.counting_writes(writes, size, causes=1) as requests,
+                    stage.accounting(trial, layout, "a release", size, is_floor),
+                ):
+                    freed.runs.append(await _free_by_signal(stage, watch, home, size))
                 trial.count("pods patched", requests.of(verb="PATCH", resource="pods", subresource="", code="200"))
             await _clear(stage, watch, home)
 
@@ -106,19 +108,21 @@ async def gangs(stage: Stage, trial: Trial) -> None:
             if not is_floor:
                 await for_each(groups, lambda name: stage.client.create(GROUPS, objects.group(name, MEMBERS), home))
                 await stage.come_to_rest()
-            with stage.accounting(trial, layout, "a member's creation", size, is_floor):
+            async with stage.accounting(trial, layout, "a member's creation", size, is_floor):
                 made.add(await _add_pods(stage, watch, home, pods), is_floor)
             if is_floor:
                 specs = {
                     pod["metadata"]["name"]: _in_rack(number // MEMBERS % racks) for number, pod in enumerate(pods)
                 }
-                with stage.accounting(trial, layout, "a member", size, is_floor):
+                async with stage.accounting(trial, layout, "a member", size, is_floor):
                     freed.floor.append(await _free_by_hand(stage, watch, home, specs))
             else:
                 writes = trial.figure("API writes per released member", "", at_most=1.15)
-                async with stage.counting_writes(writes, size, causes=1):
-                    with stage.accounting(trial, layout, "a member", size, is_floor):
-                        freed.runs.append(await _free_by_signal(stage, watch, home, size))
+                async with (
+                    stage.counting_writes(writes, size, causes=1),
+                    stage.accounting(trial, layout, "a member", size, is_floor),
+                ):
+                    freed.runs.append(await _free_by_signal(stage, watch, home, size))
                 trial.count("gangs whole in one rack", _count_placed(await stage.kube.list(PODS, home)))
             await _clear(stage, watch, home)
 

@@ -5,8 +5,8 @@ import json
 import os
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
-from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -153,18 +153,28 @@ class Stage:
         url = f"{'https' if is_kubernetes else 'http'}://{LOOPBACK}:{self.process(process)['port']}/metrics"
         headers = {"Authorization": credentials.authorization} if process == API_SERVER else {}
         async with aiohttp.request("GET", url, ssl=credentials.tls, headers=headers, raise_for_status=True) as response:
-            lines = [line for line in (await response.text()).splitlines() if line.startswith(name + "{")]
+            lines = [line for line in (await response.text()).splitlines() if line.startswith((name + "{", name + " "))]
         return [sample for family in text_string_to_metric_families("\n".join(lines)) for sample in family.samples]
 
-    @contextmanager
-    def accounting(self, trial: Trial, layout: Layout, what: str, count: int, is_floor: bool) -> Iterator[None]:
-        """Notes where the CPU went during the block, for each of `count` objects."""
-        pids = self._pids()
+    @asynccontextmanager
+    async def accounting(
+        self, trial: Trial, layout: Layout, what: str, count: int, is_floor: bool
+    ) -> AsyncIterator[None]:
+        """Notes where the CPU went during the block, for each of `count` objects, and what the API server allocated.
+
+        That follows its work closely, and does not drift with the machine's speed.
+        """
+        pids, first, second = self._pids(), await self._allocated(), await self._allocated()
         before = {name: cpu_seconds(pid) for name, pid in pids.items()}
         yield
         for name, pid in pids.items():
             if spent := cpu_seconds(pid) - before[name]:
                 trial.in_layout(layout, f"CPU for {what}: {name}", "ms").add(1000 * spent / count, is_floor)
+        allocated = await self._allocated() - second - (second - first)  # less what asking takes
+        trial.in_layout(layout, f"the API server allocates for {what}", "KiB").add(allocated / 1024 / count, is_floor)
+
+    async def _allocated(self) -> float:
+        return (await self.metric(API_SERVER, "go_memstats_alloc_bytes_total"))[0].value
 
     @asynccontextmanager
     async def counting_writes(self, figure: Figure, count: int, causes: int) -> AsyncIterator["Increase"]:

@@ -25,6 +25,7 @@ async def test_rows_count_what_they_made(cluster, tmp_path):
     assert counts["nodes tainted by the floor"] == counts["nodes tainted by Readygate"] == [5]
     assert counts["pods patched"] == [20]
     assert len(trial.figures["one signal frees 20 pods"].floor) == 1
+    assert len(trial.figures["the API server allocates for a release"].ratios) == 1
     # The nodes and pods, a rule and a policy, and for each tenant a namespace and a Tenant.
     assert counts["condition-watcher, events, 30 nodes and 200 pods"] == [30 + 200 + 2 + 3 * 2]
     # The rule, and a verdict for the tenth of the nodes that has failed.
