@@ -242,7 +242,7 @@ class PoolAttempts:
         slot = Slot(pool, workload.account, amounts, workload.term, grounds, place, not_before, outlasted_before)
         reservation = self.slots.reserve(workload, query, slot, binding, now, among)
         if reservation is None or reservation.slot is None:
-            self.turns.forget(workload.key)
+            self.turns.note_nothing_to_reserve(workload.key)
             return None
         if reservation.slot.blocked_by:
             self._retries.set_earlier(workload.key, patient_until)

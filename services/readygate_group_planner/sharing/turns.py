@@ -27,8 +27,13 @@ class ReservationTurns:
         self._reservations = reservations
         self._passed_over: dict[str, tuple[PoolRoom, Workload]] = {}  # those that have no reservation yet
         self._lacking_room: dict[str, tuple[PoolRoom, Workload]] = {}  # all that have waited long for it
+        self._not_passed_yet: dict[str, dict[PoolRoom, float]] = {}  # those that need several nodes, with their sizes
 
     def forget(self, key: str) -> None:
+        self._not_passed_yet.pop(key, None)
+        self.note_nothing_to_reserve(key)
+
+    def note_nothing_to_reserve(self, key: str) -> None:
         self._passed_over.pop(key, None)
         self._lacking_room.pop(key, None)
 
@@ -45,7 +50,10 @@ class ReservationTurns:
         ):
             return None
         amounts = query.pool_amounts
-        if pool.size_of(amounts) > len(amounts) and pool.has_granted_less(amounts, workload.queued_since):
+        needs_several_nodes = pool.size_of(amounts) > len(amounts)
+        if needs_several_nodes and not pool.has_granted_less(amounts, workload.queued_since):
+            self._not_passed_yet.setdefault(workload.key, {})[pool] = pool.size_of(amounts)
+        elif needs_several_nodes:
             self._passed_over[workload.key] = pool, workload
             sizes = [pool.size_of(each.amounts) for each in slots if each.grounds == "PassedOver"]
             room_left = PART_FOR_PASSED_OVER * pool.size_of(pool.pool.usable) - sum(sizes)
@@ -58,6 +66,10 @@ class ReservationTurns:
             self._passed_over.pop(workload.key, None)
             return "InTurn"
         return None
+
+    def passed_over_by(self, size: float, pool: PoolRoom) -> list[str]:
+        """A grant frees nothing, so it would not give them the turn in which they may now reserve."""
+        return [key for key, sizes in self._not_passed_yet.items() if sizes.get(pool, 0.0) > size]
 
     def has_spare_turn(self, workload: Workload, binding: Binding, grounds: Grounds | None) -> bool:
         """While all that are in turn wait behind services, one more may reserve, for as long as it does not too.

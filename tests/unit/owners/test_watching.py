@@ -32,6 +32,8 @@ class FakeCluster:
 
     async def request(self, method, path):
         self.requests += 1
+        if error := self.errors.get(path):
+            raise error
         return {"groups": [{"versions": [{"groupVersion": version}]} for version in self.served]}
 
     async def discover(self, api_version, kind):
@@ -112,7 +114,7 @@ async def test_a_kind_is_picked_up_when_its_crd_appears_in_whichever_version(mon
         assert cluster.facts.items["MPIJob/ml/a"].api_version == "kubeflow.org/v1"
 
 
-@pytest.mark.parametrize("failing", [["Job"], ["Job", "batch/v1"]], ids=["its watch", "its discovery too"])
+@pytest.mark.parametrize("failing", [["Job"], ["Job", "batch/v1"], ["Job", "/apis"]], ids=" and ".join)
 @pytest.mark.parametrize("status", [403, 404, 500])
 @in_virtual_time
 async def test_a_kind_that_cannot_be_followed_is_left_out_and_holds_up_no_other(monkeypatch, status, failing):

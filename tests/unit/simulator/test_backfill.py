@@ -186,3 +186,20 @@ def test_reservations_behind_services_neither_keep_others_from_reserving_nor_spr
     fleet.run(2 * HOUR)
     assert sum(each.tenant.startswith("large") for each in fleet.pool_status().reservations) == 4
     assert fleet.starts(fleet.job("team", gpus, selector=(("rack", "f"),)), 6 * HOUR)
+
+
+def test_a_gang_reserves_as_soon_as_it_is_passed_over_though_nothing_is_freed():
+    fleet, rack_a, rack_c = SharedFleet({"a": 3, "c": 2}), (("rack", "a"),), (("rack", "c"),)
+    for _ in range(3):
+        fleet.running("ahead", 8, duration=30 * HOUR, time_limit=31 * HOUR, selector=rack_a)
+    for _ in range(2):
+        fleet.running("ahead", 5, duration=HOUR, time_limit=HOUR + 60, selector=rack_c)
+    for _ in range(3):  # they take all the turns to reserve
+        fleet.job("in-turn", 8, duration=HOUR, time_limit=HOUR + 60, selector=rack_a), fleet.run(SOON)
+    gang = fleet.job("large", 16)
+    fleet.run(RESERVE_AFTER + SOON)
+    assert not fleet.reservation_of(gang)
+    fleet.running("small", 1, duration=60, time_limit=HOUR / 2), fleet.run(SOON)
+    assert fleet.reservation_of(gang).grounds == "PassedOver"
+    fleet.job("small", 3)
+    assert fleet.starts(gang, HOUR)

@@ -93,7 +93,37 @@ def test_room_that_is_freed_in_one_pool_costs_the_work_of_another_no_attempt():
     assert {call.args[0].work.account.name for call in make.call_args_list} == {"h100"}
 
 
-@pytest.mark.parametrize("seed", range(12))
+def test_a_tenant_with_work_in_two_pools_wakes_for_room_in_one():
+    fleet, h100, a100 = with_two_pools(reserveAfter="100h"), (("model", "h100"),), (("model", "a100"),)
+    leaving, _ = fleet.running("other", 16, selector=h100), fleet.running("other", 16, selector=a100)
+    waiting, _ = fleet.job("owner", 8, selector=h100), fleet.job("owner", 8, selector=a100)
+    assert not fleet.starts(waiting)
+    fleet.jobs.delete(leaving)
+    assert fleet.starts(waiting, 4 * SOON)
+
+
+@pytest.mark.parametrize("is_in_a_pool", [True, False])
+def test_a_gang_wakes_for_room_on_a_node_of_no_pool(is_in_a_pool):
+    fleet, plain = with_two_pools(reserveAfter="100h"), (("model", "plain"),)
+    fleet.add_node("p0", {"model": "plain"}, {"cpu": 1000}), fleet.tenant("team", pools=[{"name": "h100"}])
+    leaving = fleet.running("other", 0, selector=plain)
+    gang = with_heads(fleet, 1) if is_in_a_pool else fleet.job("team", 0, selector=plain, min_count=1)
+    assert not fleet.starts(gang)
+    fleet.jobs.delete(leaving)
+    assert fleet.starts(gang, 4 * SOON)
+
+
+def test_a_gang_outside_pools_wakes_for_room_on_a_pools_node():
+    fleet, h100 = with_two_pools(reserveAfter="100h"), (("model", "h100"),)
+    fleet.api.put(topics.NODES, "a1", None), fleet.add_node("a0", {"model": "h100"}, {GPU: 8, "cpu": 1000})
+    leaving = fleet.running("other", 1, selector=h100)
+    gang = fleet.job("team", 0, selector=h100, min_count=1)
+    assert not fleet.starts(gang)
+    fleet.jobs.delete(leaving)
+    assert fleet.starts(gang, 4 * SOON)
+
+
+@pytest.mark.parametrize("seed", range(20))
 def test_no_tenant_sleeps_through_a_change_that_lets_its_work_start_or_reserve(seed):
     chance, fleet, jobs = Random(seed), with_two_pools(reserveAfter="0s"), []
     for tenant, pools in {"x": ["h100"], "y": ["h100"], "z": ["a100"], "both": ["a100", "h100"]}.items():
@@ -102,9 +132,7 @@ def test_no_tenant_sleeps_through_a_change_that_lets_its_work_start_or_reserve(s
     waiting = fleet.hosts["group-planner"].planner.waiting
 
     def decided():
-        """A grant that passes work over frees nothing, so that work reserves only on the pool's next walk."""
-        held = waiting.reservations.held.items()
-        return [bool(job.started_at) for job in jobs], {key for key, each in held if each.slot.grounds != "PassedOver"}
+        return [bool(job.started_at) for job in jobs], set(waiting.reservations.held)
 
     for _ in range(40):
         if len(jobs) > chance.randint(6, 16):
