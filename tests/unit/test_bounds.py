@@ -29,6 +29,7 @@ from readygate.events.audit import AuditRecord
 from readygate.events.facts import NamespaceFact
 from readygate.events.project import project_policy, project_rule
 from readygate.events.verdicts import PlacedMember, Placement
+from readygate.kube.pace import Pace
 from readygate.kube.parsing import MAX_DEPTH, parse_json
 from readygate.kube.resources import PODS
 from readygate.runtime import recorder
@@ -92,7 +93,9 @@ def test_the_rule_past_the_limit_is_refused_and_the_others_can_be_edited():
 
 async def test_an_admission_request_past_the_limit_is_refused_and_counted():
     before = count("readygate_admission_reviews_total", kind="pods", result="error")
-    async with TestClient(TestServer(Reviews(None, "readygate-system", PREFIXES).app())) as client:
+    async with TestClient(
+        TestServer(Reviews(SimpleNamespace(pace=Pace()), "readygate-system", PREFIXES).app())
+    ) as client:
         response = await client.post("/pods", data=io.BytesIO(b" " * (MAX_REQUEST_BYTES + 1)))
         assert response.status == 413 and str(MAX_REQUEST_BYTES) in await response.text()
     assert count("readygate_admission_reviews_total", kind="pods", result="error") == before + 1
