@@ -14,6 +14,7 @@ from loadtest.end_to_end.client import AT_A_TIME, Client, at_rate, for_each
 from loadtest.end_to_end.stage import REQUESTS, Stage
 from loadtest.end_to_end.watch import HELD, Watch, taint_state, watching
 from loadtest.results import Layout, Trial
+from readygate.api.names import READINESS_ANNOTATION
 from readygate.kube.resources import NODES, RULES
 from readygate_cli.demo.fleet import DRIVER_READY, DRIVER_TAINT
 from readygate_cli.sandbox.control_plane import API_SERVER
@@ -51,6 +52,14 @@ class Fleet:
             await for_each(names, report)
         return await self.watch.reach(HELD, 0 if works else len(names)) - started
 
+    async def take_over(self, names: list[str]) -> None:
+        """Leaves the nodes as this side's own last storm would: the other side's fields make each write dearer."""
+        if self.is_floor:
+            without_record = {"metadata": {"annotations": {READINESS_ANNOTATION: None}}}
+            await for_each(names, lambda name: self.client.patch(NODES, name, without_record))
+        await self.report(names, works=False)
+        await self.report(names, works=True)
+
     async def fail_one_by_one(self, names: list[str]) -> float:
         """The median, in milliseconds."""
         times = []
@@ -81,6 +90,8 @@ async def storm(stage: Stage, trial: Trial, nodes: int, targets: Sequence[float]
         all_at_once = trial.in_layout(layout, f"{size:,} nodes fail at once", "s", targets)
         writes = trial.figure(f"API writes per node, of {size:,}", "", at_most=1.1 if nodes >= 1000 else None)
         async with _fleet(stage, is_floor) as fleet:
+            if layout is trial.layouts[0]:
+                await fleet.take_over(names)
             if with_variants and layout is Layout.SHARED:
                 one = trial.figure(f"one node of {size:,} fails", "ms", at_most=2)
                 one.add(await fleet.fail_one_by_one(random.sample(names, min(SINGLE_FAILURES, size))), is_floor)
