@@ -122,7 +122,8 @@ async def test_a_kind_that_cannot_be_followed_is_left_out_and_holds_up_no_other(
         cluster.objects += [owners.job("a", "ml", member(), 1), owners.deployment("b", "ml", member(), 1)]
         assert await cluster.after(2) == ["Deployment/ml/b", "Job/ml/a"]
         cluster.errors |= dict.fromkeys(failing, ApiError(status, ""))
-        assert await cluster.after(26) == ["Deployment/ml/b"]
+        assert await cluster.after(16) == ["Deployment/ml/b"]
+        assert await cluster.after(10) == ["Deployment/ml/b"]  # by now a new try has failed too
         cluster.errors.clear()
         assert await cluster.after(8) == ["Deployment/ml/b", "Job/ml/a"]
 
