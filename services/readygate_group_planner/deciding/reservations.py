@@ -86,8 +86,8 @@ class Reservations:
         if not (old and reservation and _only_comes_sooner(old, reservation)):
             # Even with nothing freed, the reservations behind this one must be looked at again.
             slots = [each.slot for each in (old, reservation) if each]
-            self._room.note_freed(old.shares if old else (), is_local=all(slots))
-            self._room.changes.reserved_in.update(slot.pool.name for slot in slots if slot)
+            pools = [slot.pool.name for slot in slots if slot]
+            self._room.note_freed(old.shares if old else (), is_local=all(slots), reserved_in=pools)
 
     def has_slot(self, key: str) -> bool:
         return key in self.held and self.held[key].slot is not None

@@ -1,7 +1,7 @@
 """The one queue of workloads: what each was last told, what it keeps from others, and what wakes it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -21,6 +21,7 @@ from readygate_group_planner.deciding.results import (
     lacks_room,
 )
 from readygate_group_planner.knowledge.ages import urgency_of
+from readygate_group_planner.knowledge.pool_room import PoolRoom
 from readygate_group_planner.knowledge.pools import PoolRooms
 from readygate_group_planner.knowledge.room import RoomChanges
 from readygate_group_planner.knowledge.terms import OPEN_ENDED
@@ -74,20 +75,21 @@ class WaitingWork:
             self.queue.awake.add(workload.account)
 
     def wake_by(self, changes: RoomChanges, pools: PoolRooms) -> None:
-        not_helped = pools.not_helped_by(changes)
-
-        def is_helped(workload: Workload) -> bool:
-            own = workload.pools(pools) if not_helped else ()
-            return isinstance(own, Obstacle) or not own or not not_helped.issuperset(own)
-
         if changes.freed or changes.lasting:
-            self.queue.wake(each for each, heads in self._room_waiters.items() if any(map(is_helped, heads.values())))
+            self._wake_unless_all_in(pools.not_helped_by(changes), pools)
         for account, waiters in self._room_waiters.items():
             for workload in waiters.values():
                 for query in workload.queries:
                     if query.interests.is_moved_by(changes.cluster):
                         self._attempts.search.forget_miss(query)
                         self.queue.awake.add(account)
+
+    def _wake_unless_all_in(self, not_helped: Set[PoolRoom], pools: PoolRooms) -> None:
+        def is_helped(workload: Workload) -> bool:
+            own = workload.pools(pools) if not_helped else ()
+            return isinstance(own, Obstacle) or not own or any(pool not in not_helped for pool in own)
+
+        self.queue.wake(each for each, heads in self._room_waiters.items() if any(map(is_helped, heads.values())))
 
     def turns(self, may_walk: Callable[[Account], bool]) -> Iterator[Turn[Workload]]:
         accounts = [account for account in self.queue.awake if may_walk(account)]

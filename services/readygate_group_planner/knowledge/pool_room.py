@@ -1,7 +1,7 @@
 """One pool's room: what it offers, which of its nodes have some free, and what runs in it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 
 from readygate.events.facts import PodFact
 from readygate.quota import Pool
@@ -37,6 +37,9 @@ class PoolRoom:
     def size_of(self, amounts: Mapping[str, int]) -> float:
         """In whole nodes, for comparing."""
         return sum([max(amounts.get(name, 0), 0) / most for name, most in self.largest.items()])
+
+    def could_use_any(self, nodes: Set[str]) -> bool:
+        return not nodes <= self.outside
 
     def has_open_node(self, pod: PodFact) -> bool:
         return max(self._by_free, default=0.0) >= self.size_of(dict(self.pool.amounts_of(pod))) - 1e-9

@@ -65,18 +65,18 @@ class PoolRooms:
             for pool in pools.by_name.values():
                 pool.guarantees = guarantees_in(pool, (each.tenancy for each in self._ledger.accounts.values()))
         if self._freed_version != room.freed_version:
-            for node in room.freed_since(self._freed_version):
-                for each in self.by_name.values():
-                    if node.name not in each.outside:
-                        each.freed_version = room.freed_version
+            freed_on = {node.name for node in room.freed_since(self._freed_version)}
+            for each in self.by_name.values():
+                if each.could_use_any(freed_on):
+                    each.freed_version = room.freed_version
             self._freed_version = room.freed_version
 
     def not_helped_by(self, changes: RoomChanges) -> set[PoolRoom]:
         """The pools for whose waiting work all that was freed is out of reach."""
         if changes.may_help_any or changes.lasting:
             return set()
-        pools = self.by_name.values()
-        return {each for each in pools if each.name not in changes.reserved_in and changes.freed_on <= each.outside}
+        unchanged = (each for each in self.by_name.values() if each.name not in changes.reserved_in)
+        return {each for each in unchanged if not each.could_use_any(changes.freed_on)}
 
     def choice(self, members: Sequence[PodFact], running: Sequence[PodFact], account: Account) -> PoolChoice:
         """For pods that go together. Those that join `running` ones stay in their pool."""

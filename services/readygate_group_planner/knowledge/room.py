@@ -155,11 +155,12 @@ class Room:
     def pods_on(self, name: str) -> list[PodFact]:
         return [self._pods[pod.uid] for pod in self.cluster.pods_on(name)]
 
-    def note_freed(self, names: Iterable[str], is_local: bool = False) -> None:
-        """`is_local`: it does nothing for work that must keep off these nodes."""
+    def note_freed(self, names: Iterable[str], is_local: bool = False, reserved_in: Iterable[str] = ()) -> None:
+        """`is_local`: it does nothing for work that must keep off these nodes, unless in a pool of `reserved_in`."""
         self.version = self.freed_version = self.version + 1
         self.changes.freed = True
         self.changes.may_help_any |= not is_local
+        self.changes.reserved_in.update(reserved_in)
         self._totals.clear()
         for name in names:
             self.changes.freed_on.add(name)

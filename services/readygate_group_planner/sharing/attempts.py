@@ -64,7 +64,7 @@ class PoolAttempts:
         timetable = world.pools.timetable
         self.slots = Slots(world.room, timetable, reservations, outlook, jobs)
         self.claims = Claims(world, reservations, jobs, retries)
-        self.turns = ReservationTurns(reservations)
+        self.turns = ReservationTurns(reservations, retries)
         self._search = PoolSearch(world.room, timetable, reservations, search, jobs)
         self._world = world
         self._reservations = reservations

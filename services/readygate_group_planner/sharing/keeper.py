@@ -30,7 +30,6 @@ class PoolKeeper:
         self.preemptions = Preemptions(world, waiting, attempts.in_pools.claims, outbox)
         self._world = world
         self._attempts = attempts.in_pools
-        self._retries = attempts.retries
         self._waiting = waiting
         self._reservations = waiting.reservations
         self._lanes = lanes
@@ -78,8 +77,7 @@ class PoolKeeper:
         if pool := world.pools.by_name.get(fits.confinement.pool):
             pool.note_granted(amounts := workload.query(None, pool).pool_amounts, now)
             self._attempts.claims.note_granted(pool, now)
-            for key in self._attempts.turns.passed_over_by(pool.size_of(amounts), pool):
-                self._retries.set_earlier(key, now)
+            self._attempts.turns.note_granted(pool, pool.size_of(amounts), now)
             waited = max(now - workload.queued_since, 0.0)
             self._outbox.pool_happenings.append(Granted(pool.name, waited, fits.is_backfill))
         world.pools.settle()

@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from readygate.api.pool import Grounds
 from readygate.quota import Allowance, Usage, demand_of
+from readygate.timers import Timers
 from readygate_group_planner.deciding.reservations import Reservations
 from readygate_group_planner.knowledge.pool_room import PoolRoom
 from readygate_group_planner.knowledge.workload import Query, Workload
@@ -23,8 +24,9 @@ MOST_IN_A_POOL = 64  # more urgent work reserves in spite of the limits above
 
 
 class ReservationTurns:
-    def __init__(self, reservations: Reservations) -> None:
+    def __init__(self, reservations: Reservations, retries: Timers) -> None:
         self._reservations = reservations
+        self._retries = retries
         self._passed_over: dict[str, tuple[PoolRoom, Workload]] = {}  # those that have no reservation yet
         self._lacking_room: dict[str, tuple[PoolRoom, Workload]] = {}  # all that have waited long for it
         self._not_passed_yet: dict[str, dict[PoolRoom, float]] = {}  # those that need several nodes, with their sizes
@@ -50,14 +52,15 @@ class ReservationTurns:
         ):
             return None
         amounts = query.pool_amounts
-        needs_several_nodes = pool.size_of(amounts) > len(amounts)
+        size = pool.size_of(amounts)
+        needs_several_nodes = size > len(amounts)
         if needs_several_nodes and not pool.has_granted_less(amounts, workload.queued_since):
-            self._not_passed_yet.setdefault(workload.key, {})[pool] = pool.size_of(amounts)
+            self._not_passed_yet.setdefault(workload.key, {})[pool] = size
         elif needs_several_nodes:
             self._passed_over[workload.key] = pool, workload
             sizes = [pool.size_of(each.amounts) for each in slots if each.grounds == "PassedOver"]
             room_left = PART_FOR_PASSED_OVER * pool.size_of(pool.pool.usable) - sum(sizes)
-            if not sizes or (len(sizes) < MOST_PASSED_OVER and pool.size_of(amounts) <= room_left):
+            if not sizes or (len(sizes) < MOST_PASSED_OVER and size <= room_left):
                 rivals = (other for its_pool, other in self._passed_over.values() if its_pool is pool)
                 if min(rivals, key=attrgetter("age")) is workload:
                     del self._passed_over[workload.key]
@@ -67,9 +70,11 @@ class ReservationTurns:
             return "InTurn"
         return None
 
-    def passed_over_by(self, size: float, pool: PoolRoom) -> list[str]:
-        """A grant frees nothing, so it would not give them the turn in which they may now reserve."""
-        return [key for key, sizes in self._not_passed_yet.items() if sizes.get(pool, 0.0) > size]
+    def note_granted(self, pool: PoolRoom, size: float, now: float) -> None:
+        """A grant frees nothing, so it would not give those that it passed the turn in which they may now reserve."""
+        for key, sizes in self._not_passed_yet.items():
+            if sizes.get(pool, 0.0) > size:
+                self._retries.set_earlier(key, now)
 
     def has_spare_turn(self, workload: Workload, binding: Binding, grounds: Grounds | None) -> bool:
         """While all that are in turn wait behind services, one more may reserve, for as long as it does not too.
