@@ -28,12 +28,14 @@ from readygate.kube.resources import GROUPS, NODES, PODS, RULES, SIGNALS
 from readygate.services import ADMISSION_WEBHOOK, GATE_RELEASER, SERVICES, TAINT_WRITER
 from readygate_cli.demo.fleet import DRIVER_READY, DRIVER_TAINT
 from readygate_cli.sandbox.probes import BINDINGS
+from readygate_cli.sandbox.simulation import NOT_READY_TAINT
 
 STATUS, WATCH = "two statuses for each gang", "the condition-watcher's watch"
 RECORD, AFFINITY, WEBHOOK = "the record", "the preferred node", "the webhook"
 ACCOUNT, POLICY = "the service account, with fair queuing", "the admission policy"
-LENIENCE = "lenient decoding"
+MANAGER, LENIENCE = "an entry in managedFields", "lenient decoding"
 _LABELS = {WATCH: "watched", POLICY: "policed"}
+_PARAMETERS = {MANAGER: "fieldManager=readygate", LENIENCE: "fieldValidation=Ignore"}
 _POLICIES = ("readygate-gates", "readygate-taint-writer")  # all that these writes can match
 
 Parts = Collection[str]
@@ -51,7 +53,8 @@ class _Samples:
     pod: Json
     member: Json
     group: Json
-    node: Json
+    held_node: Json
+    freed_node: Json
 
 
 @dataclass
@@ -94,7 +97,8 @@ class Imitation(ABC):
 
     def _writer(self, present: Parts) -> Callable[..., Awaitable[None]]:
         client = self.service if ACCOUNT in present else self.stage.client
-        return partial(client.patch, query="?fieldValidation=Ignore" if LENIENCE in present else "")
+        query = "&".join(parameter for part, parameter in _PARAMETERS.items() if part in present)
+        return partial(client.patch, query=query and f"?{query}")
 
 
 class Creation(Imitation):
@@ -111,7 +115,7 @@ class Creation(Imitation):
 
 class LoneRelease(Imitation):
     title = "a pod is released"
-    parts = (WATCH, RECORD, POLICY, ACCOUNT, LENIENCE)
+    parts = (WATCH, RECORD, POLICY, ACCOUNT, MANAGER, LENIENCE)
 
     async def prepare(self, numbers: range, present: Parts) -> Write:
         namespace, stem, writer = self.namespace, secrets.token_hex(4), self._writer(present)
@@ -126,7 +130,7 @@ class LoneRelease(Imitation):
 
 class Release(Imitation):
     title = "a member is released"
-    parts = (STATUS, AFFINITY, WATCH, RECORD, POLICY, ACCOUNT, LENIENCE)
+    parts = (STATUS, AFFINITY, WATCH, RECORD, POLICY, ACCOUNT, MANAGER, LENIENCE)
 
     async def prepare(self, numbers: range, present: Parts) -> Write:
         namespace, sample, stem = self.namespace, self.samples.member, secrets.token_hex(4)
@@ -158,14 +162,21 @@ class Release(Imitation):
 class Taint(Imitation):
     title = "a node is tainted"
     resource = NODES
-    parts = (WATCH, RECORD, POLICY, ACCOUNT, LENIENCE)
+    parts = (WATCH, RECORD, POLICY, ACCOUNT, MANAGER, LENIENCE)
 
     async def prepare(self, numbers: range, present: Parts) -> Write:
-        sample, writer = self.samples.node, self._writer(present)
-        cleared = {"spec": {"taints": []}, "metadata": {"annotations": None, "labels": _labels_for(present)}}
+        """As in a storm, the nodes have been held and freed before, with the same parts and no trace of others."""
+        writer = self._writer(present)
+        held, freed = (self._as_in(sample, present) for sample in (self.samples.held_node, self.samples.freed_node))
+        cleared = held | {"metadata": {"annotations": None, "labels": _labels_for(present)}}
         await for_each(numbers, lambda number: self.stage.client.patch(NODES, objects.node_name(number), cleared))
-        patch = {"spec": sample["spec"], "metadata": _record_of(sample, present)}
-        return lambda number: writer(NODES, objects.node_name(number), patch)
+        await for_each(numbers, lambda number: writer(NODES, objects.node_name(number), freed))
+        return lambda number: writer(NODES, objects.node_name(number), held)
+
+    @staticmethod
+    def _as_in(sample: Json, present: Parts) -> Json:
+        taints = [{"key": NOT_READY_TAINT, "effect": "NoSchedule"}, *sample["spec"].get("taints", ())]
+        return {"spec": {"taints": taints}, "metadata": _record_of(sample, present)}
 
 
 class Failure(Taint):
@@ -221,11 +232,14 @@ async def _sample(stage: Stage, namespace: str, node: str) -> _Samples:
     async with watching(stage.kube, NODES, taint_state(DRIVER_TAINT)) as watch:
         await client.report(node, DRIVER_READY, works=False)
         await watch.reach(HELD, 1)
+        held_node = await stage.kube.get(NODES, node)
+        await client.report(node, DRIVER_READY, works=True)
+        await watch.reach(HELD, 0)
     await stage.come_to_rest()
     pod, member = [await stage.kube.get(PODS, name, namespace) for name in ("lone", "sample-0")]
     group = await stage.kube.get(GROUPS, "sample", namespace)
     await client.delete_all(PODS, namespace)
-    return _Samples(pod, member, group, await stage.kube.get(NODES, node))
+    return _Samples(pod, member, group, held_node, await stage.kube.get(NODES, node))
 
 
 @asynccontextmanager

@@ -145,3 +145,19 @@ def test_no_tenant_sleeps_through_a_change_that_lets_its_work_start_or_reserve(s
         waiting.queue.wake(waiting.queue.accounts)
         fleet.run(SOON)
         assert decided() == before
+
+
+@pytest.mark.parametrize(
+    ("how", "not_helped"),
+    [
+        ({"is_local": True}, {"a100"}),
+        ({"is_local": True, "reserved_in": ["a100"]}, set()),
+        ({"is_local": False}, set()),
+    ],
+)
+def test_only_local_room_that_changes_no_reservation_lets_another_pool_sleep(how, not_helped):
+    fleet = with_two_pools()
+    fleet.run(SOON)
+    world = fleet.hosts["group-planner"].planner.world
+    world.room.note_freed(world.pools.by_name["h100"].pool.nodes, **how)
+    assert {pool.name for pool in world.pools.not_helped_by(world.room.take_changes())} == not_helped
