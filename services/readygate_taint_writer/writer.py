@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import lru_cache
 
 import structlog
 from prometheus_client import Counter, Histogram
@@ -35,6 +36,11 @@ REACTION = Histogram(
 _OPERATION_OF = {"TaintAdded": "add", "TaintRemoved": "remove"}
 
 
+@lru_cache(maxsize=1)  # every shard asks in turn
+def _shard_of_node(name: str) -> str:
+    return shard_of(name, SHARDS)
+
+
 def forget_rule(rule: str) -> None:
     for metric in (TAINT_OPERATIONS, FAILURES, BOOTSTRAPS, REACTION):
         metric.remove_by_labels({"rule": rule})
@@ -54,12 +60,13 @@ class Writer:
         self._waker = Waker()
 
     async def run(self, workers: int) -> None:
-        with self._waker.listening(self._verdicts, self._verdict_changed):
+        with self._waker.listening(self._verdicts, self._verdict_changed, only=self._is_own):
             await self._queue.run(self._carry_out, workers)
 
+    def _is_own(self, name: str) -> bool:
+        return _shard_of_node(name) == self._shard.name
+
     def _verdict_changed(self, name: str, _before: NodeVerdict | None, after: NodeVerdict | None) -> None:
-        if shard_of(name, SHARDS) != self._shard.name:
-            return
         if after is None or self._queue.failures(name):
             self._queue.discard(name)  # a new verdict does not sit out the backoff of the one before it
         if after:

@@ -49,6 +49,7 @@ class WorkQueue:
         self._backoffs = Timers()
         self._failures: dict[str, int] = {}
         self._last_ordinary_at = -math.inf
+        self._looks_again_at = math.inf  # kept when its cause goes, so that a later delay need not wake a worker
         self._first_in_line = asyncio.Lock()  # so that a new key wakes one worker and not all
         self._waker = Waker()
         _QUEUES.add(self)
@@ -76,7 +77,7 @@ class WorkQueue:
         if seconds <= 0:
             self.add(key)
         elif (when := time.monotonic() + seconds) < self._delays.due_at(key):
-            if when < self._delays.next_due():
+            if when < self._looks_again_at:
                 self._waker.wake()
             self._delays.set(key, when)
 
@@ -126,7 +127,9 @@ class WorkQueue:
                     self._handling[key] = False
                     self._last_ordinary_at = now
                     return key
-                await self._waker.wait(min(ordinary_at, self._backoffs.next_due(), self._delays.next_due()) - now)
+                kept = self._looks_again_at if self._looks_again_at > now else math.inf
+                self._looks_again_at = min(kept, ordinary_at, self._backoffs.next_due(), self._delays.next_due())
+                await self._waker.wait(self._looks_again_at - now)
 
     def done(self, key: str) -> None:
         del self._handling[key]

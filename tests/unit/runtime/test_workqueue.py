@@ -61,6 +61,20 @@ async def test_the_earliest_delay_wins_whatever_the_wall_clock_does():
     assert await handed_out(queue) == [("a", 0), ("b", 0), ("a", 3)]
 
 
+@pytest.mark.parametrize("delay", [2, 9, 30])
+@in_virtual_time
+async def test_a_delay_ends_on_time_whether_before_or_after_one_that_was_discarded(delay):
+    queue = WorkQueue("test")
+    queue.add_after("gone", 10)
+    seen = asyncio.create_task(handed_out(queue))
+    await asyncio.sleep(1)
+    queue.discard("gone")
+    queue.add("now")
+    await asyncio.sleep(1)
+    queue.add_after("later", delay)
+    assert await seen == [("now", 1), ("later", 2 + delay)]
+
+
 @in_virtual_time
 async def test_a_backoff_doubles_up_to_its_limit_until_it_is_forgotten():
     queue = WorkQueue("test", first_backoff=1, longest_backoff=5)
