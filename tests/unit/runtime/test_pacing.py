@@ -122,6 +122,23 @@ async def test_a_taint_waits_for_a_watermark_and_a_retry_after_but_a_new_verdict
     assert kube.times == [20, 23, 24, 34]
 
 
+@in_virtual_time
+async def test_a_shard_writes_its_own_nodes_and_no_others():
+    kube, verdicts, names = AsyncMock(), Table(None, topics.NODE_VERDICTS), [f"n{number}" for number in range(40)]
+    shard = Shard("2", time.time(), lambda: True)
+    writer = Writer(kube, verdicts, asyncio.Semaphore(2), EventRecorder(None, "test"), shard)
+
+    def judge(some):
+        for name in some:
+            verdicts._store(name, NodeVerdict(name=name, uid="u", resource_version="1", basis="b"))
+
+    verdicts._set_times({"nodes": time.time()}), judge(names[:20])
+    await run_beside(writer.run(2), 1, lambda: judge(names[20:]), 1)
+    own = [name for name in names if shard_of(name, SHARDS) == shard.name]
+    assert 1 < len(own) < len(names)
+    assert [call.args[1] for call in kube.patch.call_args_list] == own
+
+
 @pytest.mark.parametrize(("releases_per_second", "statuses"), [(MANY_WRITES // 2, 100), (4 * MANY_WRITES, 15)])
 @in_virtual_time
 async def test_statuses_give_way_to_many_releases_at_a_steady_pace(monkeypatch, releases_per_second, statuses):
