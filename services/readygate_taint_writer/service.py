@@ -11,6 +11,7 @@ from readygate.runtime.service import Context, Service
 from readygate.runtime.settings import WriterSettings
 from readygate.runtime.shards import Shard
 from readygate.services import TAINT_WRITER
+from readygate_taint_writer.router import Router
 from readygate_taint_writer.writer import SHARDS, Writer, forget_rule
 
 STORM_AT_CHANGES = 20  # of verdicts, at once and then each second: past that, Events give way
@@ -20,6 +21,7 @@ METRICS_OUTLIVE_A_RULE_BY = 300.0  # so that its last lifts are scraped
 def start(context: Context[WriterSettings]) -> None:
     verdicts, rules = context.follow(topics.NODE_VERDICTS), context.follow(topics.RULES)
     slots = asyncio.Semaphore(context.settings.concurrent_writes)
+    router = Router(verdicts, SHARDS)
     storm = Surge(STORM_AT_CHANGES, STORM_AT_CHANGES)
     verdicts.on_change.append(lambda *_: storm.note(time.monotonic()))
     events = EventRecorder(context.kube, context.name, busy=lambda: slots.locked() or storm.is_on(time.monotonic()))
@@ -34,7 +36,7 @@ def start(context: Context[WriterSettings]) -> None:
             forget_rule(name)
 
     async def write(shard: Shard) -> None:
-        await Writer(context.kube, verdicts, slots, events, shard).run(context.settings.concurrent_writes)
+        await Writer(context.kube, verdicts, slots, events, shard).run(context.settings.concurrent_writes, router)
 
     rules.on_change.append(rule_changed)
     context.share({str(number): write for number in range(SHARDS)})

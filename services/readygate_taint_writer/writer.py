@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from functools import lru_cache
 
 import structlog
 from prometheus_client import Counter, Histogram
@@ -13,11 +12,12 @@ from readygate.kube import ApiError, Kube
 from readygate.kube.resources import NODES
 from readygate.runtime.metrics import TAINT_OPERATIONS, WRITES
 from readygate.runtime.recorder import EventRecorder
-from readygate.runtime.shards import Shard, shard_of
+from readygate.runtime.shards import Shard
 from readygate.runtime.waker import Waker
 from readygate.runtime.workqueue import WorkQueue
 from readygate.scheduling.parse import parse_taints
 from readygate_taint_writer.patch import node_patch, still_holds
+from readygate_taint_writer.router import Router
 
 log = structlog.get_logger()
 
@@ -34,11 +34,6 @@ REACTION = Histogram(
     buckets=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800),
 )
 _OPERATION_OF = {"TaintAdded": "add", "TaintRemoved": "remove"}
-
-
-@lru_cache(maxsize=1)  # every shard asks in turn
-def _shard_of_node(name: str) -> str:
-    return shard_of(name, SHARDS)
 
 
 def forget_rule(rule: str) -> None:
@@ -59,14 +54,12 @@ class Writer:
         self._first_in_line = asyncio.Lock()
         self._waker = Waker()
 
-    async def run(self, workers: int) -> None:
-        with self._waker.listening(self._verdicts, self._verdict_changed, only=self._is_own):
+    async def run(self, workers: int, router: Router | None = None) -> None:
+        """The shards of one process share a router."""
+        with (router or Router(self._verdicts, SHARDS)).listening(self._shard.name, self._verdict_changed):
             await self._queue.run(self._carry_out, workers)
 
-    def _is_own(self, name: str) -> bool:
-        return _shard_of_node(name) == self._shard.name
-
-    def _verdict_changed(self, name: str, _before: NodeVerdict | None, after: NodeVerdict | None) -> None:
+    def _verdict_changed(self, name: str, after: NodeVerdict | None) -> None:
         if after is None or self._queue.failures(name):
             self._queue.discard(name)  # a new verdict does not sit out the backoff of the one before it
         if after:
@@ -75,11 +68,15 @@ class Writer:
     def _may_write(self) -> bool:
         return self._shard.held() and self._verdicts.is_fresh(time.time())
 
-    async def _carry_out(self, name: str) -> None:
-        if not self._may_write():
-            async with self._first_in_line:  # only one task can wait for the waker
+    async def _wait_until_it_may_write(self) -> None:
+        async with self._first_in_line:  # only one task can wait for the waker
+            with self._waker.listening(self._verdicts, from_the_start=False):
                 while not self._may_write():
                     await self._waker.wait()
+
+    async def _carry_out(self, name: str) -> None:
+        if not self._may_write():
+            await self._wait_until_it_may_write()
         async with self._slots:
             if (verdict := self._verdicts.items.get(name)) is None:
                 return

@@ -39,16 +39,10 @@ class Waker:
         table: Table[E],
         on_change: Callable[[str, E | None, E | None], None] | None = None,
         from_the_start: bool = True,
-        only: Callable[[str], bool] | None = None,
     ) -> Iterator[None]:
-        """Wakes on each change and watermark of the table. `from_the_start`: `on_change` first hears all it holds.
-
-        With `only`, changes to the keys that it refuses are passed over.
-        """
+        """Wakes on each change and watermark of the table. `from_the_start`: `on_change` first hears all it holds."""
 
         def changed(key: str, before: E | None, after: E | None) -> None:
-            if only and not only(key):
-                return
             if on_change:
                 on_change(key, before, after)
             self.wake()

@@ -24,6 +24,7 @@ from readygate.runtime.shards import Shard, shard_of
 from readygate.runtime.status import StatusWriter
 from readygate_gate_releaser.sender import Sender
 from readygate_gate_releaser.service import MANY_WRITES, Releaser
+from readygate_taint_writer.router import Router
 from readygate_taint_writer.writer import SHARDS, Writer
 from tests.harness import objects
 from tests.harness.virtual_time import in_virtual_time
@@ -137,6 +138,30 @@ async def test_a_shard_writes_its_own_nodes_and_no_others():
     own = [name for name in names if shard_of(name, SHARDS) == shard.name]
     assert 1 < len(own) < len(names)
     assert [call.args[1] for call in kube.patch.call_args_list] == own
+
+
+def test_a_shard_hears_of_its_own_nodes_for_as_long_as_it_listens():
+    verdicts, heard = Table(None, topics.NODE_VERDICTS), []
+    router, node_of = Router(verdicts, SHARDS), {shard_of(f"n{number}", SHARDS): f"n{number}" for number in range(40)}
+
+    def judge_all(verdict):
+        heard.clear()
+        for _, name in sorted(node_of.items()):
+            verdicts._store(name, verdict)
+        return heard
+
+    def listening(shard):
+        return router.listening(shard, lambda name, verdict: heard.append((shard, name, verdict)))
+
+    assert judge_all("old") == []
+    with listening("1"):
+        assert heard == [("1", node_of["1"], "old")]
+        with listening("1"):
+            assert judge_all("twice") == 2 * [("1", node_of["1"], "twice")]
+        with listening("4"):
+            assert judge_all("new") == [("1", node_of["1"], "new"), ("4", node_of["4"], "new")]
+        assert judge_all(None) == [("1", node_of["1"], None)]
+    assert judge_all("later") == [] == verdicts.on_change
 
 
 @pytest.mark.parametrize(("releases_per_second", "statuses"), [(MANY_WRITES // 2, 100), (4 * MANY_WRITES, 15)])
