@@ -1,6 +1,7 @@
 """Kubernetes Events, sent in the background so that they never delay a taint or a release."""
 
 import asyncio
+import itertools
 import time
 from collections import OrderedDict
 from collections.abc import Callable
@@ -39,7 +40,7 @@ class Subject(Protocol):
 
 
 class _Event(NamedTuple):
-    """Most of a storm's are never sent, so the document is made last."""
+    """Most of a storm's are never sent, so the name and the document are made last."""
 
     resource: Resource
     namespace: str
@@ -49,13 +50,15 @@ class _Event(NamedTuple):
     message: str
     warning: bool
     time: float
+    suffix: str  # of its name, if that must be the same each time that it is recorded
 
     @property
     def sort(self) -> str:
         return f"{self.resource.kind}/{self.namespace}/{self.reason}"
 
-    def to_json(self, name: str, component: str) -> Json:
-        stamp = format_time(self.time)
+    def to_json(self, component: str) -> Json:
+        stamp, suffix = format_time(self.time), self.suffix or digest(self.uid, self.reason, (self.time, self.message))
+        name = f"{self.name[:230].rstrip('.-')}.{suffix}"
         return {
             "metadata": {"name": name, "namespace": self.namespace or "default"},
             "involvedObject": {
@@ -81,8 +84,9 @@ class EventRecorder:
     def __init__(self, kube: Kube, service: str, busy: Callable[[], bool] = lambda: False) -> None:
         self._kube = kube
         self._component = f"readygate-{service}"
-        self._waiting: OrderedDict[str, _Event] = OrderedDict()  # by name
-        self._routine: dict[str, dict[str, None]] = {}  # by sort: the names of the routine ones among them
+        self._waiting: OrderedDict[str, _Event] = OrderedDict()  # by key
+        self._numbers = itertools.count()
+        self._routine: dict[str, dict[str, None]] = {}  # by sort: the keys of the routine ones among them
         self._storms = Timers()  # by sort: when each ends
         self._queue = WorkQueue("events", gives_way=GivingWay(busy, PAUSE_WHILE_BUSY, GIVES_WAY_FOR))
 
@@ -101,26 +105,27 @@ class EventRecorder:
         In a storm, one routine Event speaks for all that wait with the same kind, namespace and reason.
         """
         now, namespace = time.time(), getattr(subject, "namespace", "")
-        suffix = digest(subject.uid, reason, (now, message) if once is None else once)
-        name = f"{subject.name[:230].rstrip('.-')}.{suffix}"
-        if name in self._waiting:
+        suffix = "" if once is None else digest(subject.uid, reason, once)
+        key = f"{subject.name}.{suffix or next(self._numbers)}"
+        if key in self._waiting:
             return
         if len(self._waiting) == MAX_WAITING:
             DROPPED.inc()
             self._take(next(iter(self._waiting)))
-        event = _Event(resource, namespace, subject.name, subject.uid, reason, message[:MAX_MESSAGE], warning, now)
-        self._waiting[name] = event
+        message = message[:MAX_MESSAGE]
+        event = _Event(resource, namespace, subject.name, subject.uid, reason, message, warning, now, suffix)
+        self._waiting[key] = event
         if is_routine:
-            self._routine.setdefault(event.sort, {})[name] = None
-        self._queue.add(name)
+            self._routine.setdefault(event.sort, {})[key] = None
+        self._queue.add(key)
 
     async def run(self) -> None:
         await self._queue.run(self._send, workers=1)
 
-    async def _send(self, name: str) -> None:
+    async def _send(self, key: str) -> None:
         pause = PAUSE
         try:
-            await self._kube.create(EVENTS, self._take_with_its_storm(name).to_json(name, self._component))
+            await self._kube.create(EVENTS, self._take_with_its_storm(key).to_json(self._component))
         except ApiError as error:
             if not error.conflict:
                 DROPPED.inc()
@@ -128,24 +133,24 @@ class EventRecorder:
                 pause += error.retry_after
         await asyncio.sleep(pause)
 
-    def _take_with_its_storm(self, name: str) -> _Event:
-        sort, now = self._waiting[name].sort, time.monotonic()
+    def _take_with_its_storm(self, key: str) -> _Event:
+        sort, now = self._waiting[key].sort, time.monotonic()
         alike = self._routine.get(sort, {})
         self._storms.pop_due(now)
-        if name not in alike or not (len(alike) >= STORM_BEGINS_AT or sort in self._storms):
-            return self._take(name)
-        event = self._take(name)
+        if key not in alike or not (len(alike) >= STORM_BEGINS_AT or sort in self._storms):
+            return self._take(key)
+        event = self._take(key)
         if others := [self._take(each).name for each in list(alike)]:
             self._storms.set(sort, now + STORM_ENDS_AFTER)
             named = ", ".join(others[:NAMED_IN_A_STORM]) + (" and others" if len(others) > NAMED_IN_A_STORM else "")
             return event._replace(message=f"{event.message[:512]} (it also stands for {len(others)} more: {named})")
         return event
 
-    def _take(self, name: str) -> _Event:
-        event = self._waiting.pop(name)
-        self._queue.discard(name)
+    def _take(self, key: str) -> _Event:
+        event = self._waiting.pop(key)
+        self._queue.discard(key)
         if (alike := self._routine.get(sort := event.sort)) is not None:
-            alike.pop(name, None)
+            alike.pop(key, None)
             if not alike:
                 del self._routine[sort]
         return event
