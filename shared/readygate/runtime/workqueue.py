@@ -11,7 +11,7 @@ from weakref import WeakSet
 from prometheus_client import Gauge
 
 from readygate.backoff import backoff
-from readygate.runtime.waker import Waker
+from readygate.runtime.idle_workers import IdleWorkers
 from readygate.timers import Timers
 
 DEPTH = Gauge("readygate_workqueue_depth", "Keys that are due and wait for a worker.", ["name"])
@@ -49,9 +49,7 @@ class WorkQueue:
         self._backoffs = Timers()
         self._failures: dict[str, int] = {}
         self._last_ordinary_at = -math.inf
-        self._looks_again_at = math.inf  # kept when its cause goes, so that a later delay need not wake a worker
-        self._first_in_line = asyncio.Lock()  # so that a new key wakes one worker and not all
-        self._waker = Waker()
+        self._idle = IdleWorkers()
         _QUEUES.add(self)
         DEPTH.labels(name).set_function(lambda: sum(queue.depth for queue in _QUEUES if queue.name == name))
 
@@ -69,17 +67,18 @@ class WorkQueue:
             self._urgent.setdefault(key, time.monotonic())
         elif key not in self._urgent:
             self._ordinary.setdefault(key, time.monotonic())
-        if urgent or len(self._ordinary) == 1:  # behind another key, it changes nothing that a worker waits for
-            self._waker.wake()
+        if not self._gives_way:
+            self._idle.call(self.depth)
+        elif urgent or len(self._ordinary) == 1:  # behind another key, it changes nothing that a worker waits for
+            self._idle.call(len(self._urgent) or 1)
 
     def add_after(self, key: str, seconds: float) -> None:
         """Of several delays, the one that ends first counts. An `add` meanwhile leaves it running."""
         if seconds <= 0:
             self.add(key)
         elif (when := time.monotonic() + seconds) < self._delays.due_at(key):
-            if when < self._looks_again_at:
-                self._waker.wake()
             self._delays.set(key, when)
+            self._idle.call_one_at(when)
 
     def back_off(self, key: str, at_least: float = 0.0) -> float:
         """Counts a failure, and keeps the key back for the seconds that it returns. An urgent key comes back urgent."""
@@ -89,7 +88,7 @@ class WorkQueue:
         self.add(key, urgent=key in self._urgent or self._handling.get(key, False))
         self._urgent.pop(key, None)
         self._ordinary.pop(key, None)
-        self._waker.wake()
+        self._idle.call_one_at(self._backoffs.due_at(key))
         return wait
 
     def failures(self, key: str) -> int:
@@ -110,26 +109,15 @@ class WorkQueue:
 
     async def get(self) -> str:
         """Waits for the next key. Call `done` when it has been handled."""
-        async with self._first_in_line:
-            while True:
-                now = time.monotonic()
-                for key in self._backoffs.pop_due(now):
-                    self._add_deferred(key)
-                for key in self._delays.pop_due(now):
-                    self.add(key)
-                if self._urgent:
-                    key = self._urgent.popitem(last=False)[0]
-                    self._handling[key] = True
-                    return key
-                ordinary_at = self._next_ordinary_at(now)
-                if ordinary_at <= now:
-                    key = self._ordinary.popitem(last=False)[0]
-                    self._handling[key] = False
-                    self._last_ordinary_at = now
-                    return key
-                kept = self._looks_again_at if self._looks_again_at > now else math.inf
-                self._looks_again_at = min(kept, ordinary_at, self._backoffs.next_due(), self._delays.next_due())
-                await self._waker.wait(self._looks_again_at - now)
+        while True:
+            now = time.monotonic()
+            for key in self._backoffs.pop_due(now):
+                self._add_deferred(key)
+            for key in self._delays.pop_due(now):
+                self.add(key)
+            if self._urgent or self._next_ordinary_at(now) <= now:
+                return self._hand_out(now)
+            await self._idle.wait(until=self._next_due(now))
 
     def done(self, key: str) -> None:
         del self._handling[key]
@@ -154,6 +142,23 @@ class WorkQueue:
                     tasks.create_task(work())
         finally:
             _QUEUES.discard(self)  # what a shard that was given up leaves behind is no backlog
+
+    def _hand_out(self, now: float) -> str:
+        is_urgent = bool(self._urgent)
+        key = (self._urgent or self._ordinary).popitem(last=False)[0]
+        self._handling[key] = is_urgent
+        if not is_urgent:
+            self._last_ordinary_at = now
+        if (next_due := self._next_due(now)) <= now:  # this worker is busy now, so another must see to the rest
+            self._idle.call(1)
+        else:
+            self._idle.call_one_at(next_due)
+        return key
+
+    def _next_due(self, now: float) -> float:
+        if self._urgent:
+            return now
+        return min(self._next_ordinary_at(now), self._backoffs.next_due(), self._delays.next_due())
 
     def _add_deferred(self, key: str) -> None:
         if key in self._deferred:

@@ -4,10 +4,12 @@ import asyncio
 import random
 import time
 from collections import Counter
+from unittest.mock import patch
 
 import pytest
 from prometheus_client import REGISTRY
 
+from readygate.runtime.idle_workers import IdleWorkers
 from readygate.runtime.workqueue import GivingWay, WorkQueue
 from readygate.tasks import stop_tasks
 from tests.harness.virtual_time import in_virtual_time, step_wall_clock
@@ -130,6 +132,56 @@ async def test_keys_that_are_not_urgent_give_way_for_a_while(busy_for, times):
         queue.add(key)
     asyncio.get_running_loop().call_later(0.5, queue.add, "urgent", True)
     assert dict(await handed_out(queue)) == dict(zip("abcde", times, strict=True), urgent=0.5)
+
+
+@pytest.mark.parametrize("gives_way", [None, GivingWay(lambda: False, pause=1, at_most=30)])
+@in_virtual_time
+async def test_while_a_worker_is_busy_the_others_take_what_is_due(gives_way):
+    queue, began, seen = WorkQueue("test", gives_way=gives_way), time.monotonic(), {}
+
+    async def handle(key):
+        seen[key] = round(time.monotonic() - began, 2)
+        await asyncio.sleep(50)
+
+    running = asyncio.create_task(queue.run(handle, workers=7))
+    await asyncio.sleep(1)
+    for key in "abc":
+        queue.add(key)
+    for key, seconds in {"d": 2, "e": 2, "f": 4}.items():
+        queue.add_after(key, seconds)
+    queue.back_off("g", at_least=6)
+    await asyncio.sleep(10)
+    await stop_tasks(running)
+    assert seen == {"a": 1, "b": 1, "c": 1, "d": 3, "e": 3, "f": 5, "g": 7}
+
+
+@in_virtual_time
+async def test_a_key_wakes_one_worker_and_a_delay_none():
+    queue = WorkQueue("test")
+    with patch.object(IdleWorkers, "wait", autospec=True, side_effect=IdleWorkers.wait) as wait:
+        seen = asyncio.create_task(handed_out(queue, within=20))
+        await asyncio.sleep(1)
+        wait.reset_mock()
+        for key in "abcde":
+            queue.add(key)
+            queue.add_after(key, 60)
+            await asyncio.sleep(1)
+        assert len(await seen) == wait.call_count == 5
+
+
+@pytest.mark.parametrize("is_cancelled_first", [True, False])
+@in_virtual_time
+async def test_a_key_goes_to_another_worker_if_the_one_that_it_wakes_is_cancelled(is_cancelled_first):
+    queue = WorkQueue("test")
+    other, woken = (asyncio.create_task(queue.get()) for _ in range(2))
+    await asyncio.sleep(1)
+    if is_cancelled_first:
+        woken.cancel()
+    queue.add("a")
+    woken.cancel()
+    assert await asyncio.wait_for(other, 1) == "a"
+    asyncio.get_running_loop().call_later(1, queue.add, "b")
+    assert await asyncio.wait_for(queue.get(), 2) == "b"
 
 
 @in_virtual_time
