@@ -25,7 +25,7 @@ from readygate_group_planner.sharing.keeper import PoolKeeper
 from readygate_group_planner.stopping.orders import GroupStops
 
 STEPS_PER_CYCLE = 50_000  # then facts, writes and the Lease get their turn
-STEPS_PER_GRANTED_POD = 25
+STEPS_PER_GRANTED_POD = 200  # so that the first of very many grants are on their way while the rest are made
 BUSY_FOR = 0.5
 
 

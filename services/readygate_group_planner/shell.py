@@ -35,7 +35,7 @@ from readygate_group_planner.writing.upkeep import Upkeep
 
 log = structlog.get_logger()
 
-LONGEST_PAUSE = 0.05
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.002, 0.05
 METRICS_EVERY = 1.0
 LANES_EVERY = 1.0
 REST_AFTER_LANES = 20  # times as long as their reports took
@@ -150,7 +150,9 @@ class Shell:
             upkeep.take_reviewed()
             self._jobs_waker.wake()
             acted_at = time.time()
-            await asyncio.sleep(min(max(acted_at - now, 0.002), LONGEST_PAUSE))  # facts come in batches this way
+            # Facts come in batches this way. But a tenant gets nothing while its backlog is sorted, so that goes on.
+            pause = 0.0 if planner.world.backlog else min(acted_at - now, LONGEST_PAUSE)
+            await asyncio.sleep(max(pause, SHORTEST_PAUSE))
             if not planner.has_work:
                 await self._waker.wait(min(planner.next_due(), now + 1.0) - time.time())
 
