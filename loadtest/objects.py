@@ -7,6 +7,7 @@ from readygate.api.names import GROUP_LABEL
 from readygate.api.values import format_time
 from readygate.kube.client import Json
 from readygate_cli.demo.fleet import DRIVER_READY, DRIVER_TAINT, GPU, GPUS_PER_NODE, RACK_LABEL
+from readygate_cli.sandbox.simulation import NOT_READY_TAINT
 
 HOST = "kubernetes.io/hostname"
 NAME = "bench"
@@ -58,6 +59,11 @@ def node(number: int, driver_works: bool = True) -> Json:
     return {"metadata": {"name": name, "labels": labels}, "spec": {}, "status": status}
 
 
+def tainted(*keys: str) -> Json:
+    """A patch that leaves a node with these taints, after the one that every new node gets."""
+    return {"spec": {"taints": [{"key": key, "effect": "NoSchedule"} for key in (NOT_READY_TAINT, *keys)]}}
+
+
 def pod(name: str, labels: Mapping[str, str], gpus: int = 0, gate: str = "", **spec: object) -> Json:
     resources = {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {GPU: str(gpus)} if gpus else {}}
     return {
@@ -72,6 +78,16 @@ def pod(name: str, labels: Mapping[str, str], gpus: int = 0, gate: str = "", **s
 
 def member(group: str, index: int, labels: Mapping[str, str], gpus: int, gate: str = "") -> Json:
     return pod(f"{group}-{index}", {GROUP_LABEL: group, **labels}, gpus, gate)
+
+
+def without_gates(*gates: str) -> Json:
+    """A patch for a pod's spec."""
+    return {"schedulingGates": [{"name": gate, "$patch": "delete"} for gate in gates]}
+
+
+def freed_into_rack(number: int) -> Json:
+    """The floor's patch for a member's spec."""
+    return {**without_gates(FLOOR_GATE), "nodeSelector": {RACK_LABEL: rack_name(number)}}
 
 
 def group(name: str, min_count: int) -> Json:

@@ -1,39 +1,74 @@
 """How near to the floor any controller could come, if it made Readygate's writes and took no time to decide.
 
-The bare client makes the writes with no part, and then with all. Of the services, only the webhook runs, and only to
-prepare the pods. The write with no part is a little dearer than the floor's, since its pod has come through the webhook
-and the bindings' selectors are still asked. So the true bounds are somewhat higher than these.
+The floor takes turns with the same bare client making Readygate's writes, with all their parts. Of the services, only
+the webhook runs, and only to prepare the pods.
 """
 
 import time
+from collections.abc import Awaitable, Callable
 
+from loadtest import objects
 from loadtest.end_to_end.client import for_each
-from loadtest.end_to_end.imitations import Failure, Imitation, LoneRelease, Parts, Release, imitations
-from loadtest.end_to_end.pods import MEMBERS
+from loadtest.end_to_end.imitations import Failure, Imitation, LoneRelease, Release, Write, imitations
+from loadtest.end_to_end.pods import GPUS_PER_MEMBER, MEMBERS, RACKS
 from loadtest.end_to_end.stage import Stage
-from loadtest.results import Layout, Trial
+from loadtest.results import Trial
+from readygate.kube.resources import NODES, PODS
 
-SIZES: dict[type[Imitation], int] = {LoneRelease: 2000, Release: 100 * MEMBERS, Failure: 1000}  # as in the other rows
+
+async def _pod_floor(work: Imitation, numbers: range) -> Write:
+    client, home, gate = work.stage.client, work.unmanaged, objects.FLOOR_GATE
+    await for_each(numbers, lambda n: client.create(PODS, objects.pod(f"pod-{n}", {"policy": home}, 0, gate), home))
+    patch = {"spec": objects.without_gates(gate)}
+    return lambda number: client.patch(PODS, f"pod-{number}", patch, home)
+
+
+async def _member_floor(work: Imitation, numbers: range) -> Write:
+    client, home, gate = work.stage.client, work.unmanaged, objects.FLOOR_GATE
+    pods = [objects.member(f"gang-{n // MEMBERS}", n, {"policy": home}, GPUS_PER_MEMBER, gate) for n in numbers]
+    await for_each(pods, lambda pod: client.create(PODS, pod, home))
+    patches = [{"spec": objects.freed_into_rack(number // MEMBERS % RACKS)} for number in numbers]
+    return lambda number: client.patch(PODS, pods[number]["metadata"]["name"], patches[number], home)
+
+
+async def _node_floor(work: Imitation, numbers: range) -> Write:
+    client, held = work.stage.client, objects.tainted(objects.FLOOR_TAINT)
+    await work.prepare(numbers, ())  # which leaves no trace of any part on the nodes
+    await for_each(numbers, lambda number: client.report(objects.node_name(number), objects.FLOOR_READY, works=True))
+
+    async def write(number: int) -> None:
+        await client.report(objects.node_name(number), objects.FLOOR_READY, works=False)
+        await client.patch(NODES, objects.node_name(number), held)
+
+    return write
+
+
+# With the sizes of the other rows.
+FLOORS: dict[type[Imitation], tuple[Callable[[Imitation, range], Awaitable[Write]], int]] = {
+    LoneRelease: (_pod_floor, 2000),
+    Release: (_member_floor, 100 * MEMBERS),
+    Failure: (_node_floor, 1000),
+}
 
 
 async def bounds(stage: Stage, trial: Trial) -> None:
-    async with imitations(stage, trial.size(SIZES[Release], MEMBERS)) as works:
-        for kind, full in SIZES.items():
+    async with imitations(stage, trial.size(100 * MEMBERS, MEMBERS)) as works:
+        for kind, (_, full) in FLOORS.items():
             work, size = works[kind], trial.size(full)
             async with work.watched():
-                for _ in trial.each_run(work.title, has_floor=True):
-                    for layout in trial.layouts:
-                        figure = trial.in_layout(layout, f"{work.title}, {size:,} times", "s")
-                        figure.floor.append(await _seconds(trial, work, size, (), layout))
-                        figure.runs.append(await _seconds(trial, work, size, work.parts, layout))
+                for _run in trial.each_run(work.title, has_floor=True):
+                    async with stage.without_policies():
+                        await _in_each_layout(trial, work, size, is_floor=True)
+                    await _in_each_layout(trial, work, size, is_floor=False)
 
 
-async def _seconds(trial: Trial, work: Imitation, size: int, present: Parts, layout: Layout) -> float:
-    write = await work.prepare(range(size), present)
-    with work.stage.laid_out(layout):
-        async with work.stage.accounting(trial, layout, f"each time that {work.title}", size, is_floor=not present):
-            started = time.monotonic()
-            await for_each(range(size), write)
-            took = time.monotonic() - started
-    await work.clear()
-    return took
+async def _in_each_layout(trial: Trial, work: Imitation, size: int, is_floor: bool) -> None:
+    numbers, (floor, _) = range(size), FLOORS[type(work)]
+    for layout in trial.layouts:
+        write = await (floor(work, numbers) if is_floor else work.prepare(numbers, work.parts))
+        with work.stage.laid_out(layout):
+            async with work.stage.accounting(trial, layout, f"each time that {work.title}", size, is_floor):
+                started = time.monotonic()
+                await for_each(numbers, write)
+                trial.in_layout(layout, f"{work.title}, {size:,} times", "s").add(time.monotonic() - started, is_floor)
+        await work.clear()

@@ -12,7 +12,7 @@ from loadtest import objects
 from loadtest.waiting import until_passes
 from readygate.errors import ReadygateError
 from readygate.kube import Resource
-from readygate.kube.client import Json
+from readygate.kube.client import Json, Params
 from readygate.kube.credentials import Credentials
 from readygate.kube.resources import NODES
 
@@ -32,10 +32,16 @@ class Client:
         )
 
     async def patch(
-        self, resource: Resource, name: str, body: Json, namespace: str = "", part: str = "", query: str = ""
+        self,
+        resource: Resource,
+        name: str,
+        body: Json,
+        namespace: str = "",
+        part: str = "",
+        params: Params | None = None,
     ) -> None:
-        path = resource.path(namespace, name, part) + query
-        await self._send("PATCH", path, body, "application/strategic-merge-patch+json")
+        path = resource.path(namespace, name, part)
+        await self._send("PATCH", path, body, "application/strategic-merge-patch+json", params)
 
     async def report(self, node: str, condition: str, works: bool) -> None:
         await self.patch(NODES, node, {"status": {"conditions": objects.conditions({condition: works})}}, part="status")
@@ -44,9 +50,13 @@ class Client:
         """Of thousands, the server may delete only some before the request's time is up."""
         await until_passes(lambda: self._send("DELETE", resource.path(namespace), {"gracePeriodSeconds": 0}), 300)
 
-    async def _send(self, method: str, path: str, body: Json, content_type: str = "application/json") -> None:
+    async def _send(
+        self, method: str, path: str, body: Json, content_type: str = "application/json", params: Params | None = None
+    ) -> None:
         headers = {"Content-Type": content_type, "Accept": "application/json" if method == "DELETE" else _ONLY_METADATA}
-        async with self._session.request(method, path, data=orjson.dumps(body), headers=headers) as response:
+        async with self._session.request(
+            method, path, params=params, data=orjson.dumps(body), headers=headers
+        ) as response:
             answer = await response.read()
             if not response.ok:
                 raise ReadygateError(f"{method} {path}: {response.status} {answer[:300].decode(errors='replace')}")

@@ -28,14 +28,14 @@ from readygate.kube.resources import GROUPS, NODES, PODS, RULES, SIGNALS
 from readygate.services import ADMISSION_WEBHOOK, GATE_RELEASER, SERVICES, TAINT_WRITER
 from readygate_cli.demo.fleet import DRIVER_READY, DRIVER_TAINT
 from readygate_cli.sandbox.probes import BINDINGS
-from readygate_cli.sandbox.simulation import NOT_READY_TAINT
 
 STATUS, WATCH = "two statuses for each gang", "the condition-watcher's watch"
 RECORD, AFFINITY, WEBHOOK = "the record", "the preferred node", "the webhook"
 ACCOUNT, POLICY = "the service account, with fair queuing", "the admission policy"
 MANAGER, LENIENCE = "an entry in managedFields", "lenient decoding"
 _LABELS = {WATCH: "watched", POLICY: "policed"}
-_PARAMETERS = {MANAGER: "fieldManager=readygate", LENIENCE: "fieldValidation=Ignore"}
+_PARAMETERS = {MANAGER: ("fieldManager", "readygate"), LENIENCE: ("fieldValidation", "Ignore")}
+_PARTS_OF_A_PATCH = (WATCH, RECORD, POLICY, ACCOUNT, MANAGER, LENIENCE)
 _POLICIES = ("readygate-gates", "readygate-taint-writer")  # all that these writes can match
 
 Parts = Collection[str]
@@ -97,8 +97,7 @@ class Imitation(ABC):
 
     def _writer(self, present: Parts) -> Callable[..., Awaitable[None]]:
         client = self.service if ACCOUNT in present else self.stage.client
-        query = "&".join(parameter for part, parameter in _PARAMETERS.items() if part in present)
-        return partial(client.patch, query=query and f"?{query}")
+        return partial(client.patch, params=dict(pair for part, pair in _PARAMETERS.items() if part in present))
 
 
 class Creation(Imitation):
@@ -115,14 +114,14 @@ class Creation(Imitation):
 
 class LoneRelease(Imitation):
     title = "a pod is released"
-    parts = (WATCH, RECORD, POLICY, ACCOUNT, MANAGER, LENIENCE)
+    parts = _PARTS_OF_A_PATCH
 
     async def prepare(self, numbers: range, present: Parts) -> Write:
         namespace, stem, writer = self.namespace, secrets.token_hex(4), self._writer(present)
         labels = {"policy": namespace, **_labels_for(present)}
         await for_each(numbers, lambda n: self.stage.client.create(PODS, objects.pod(f"{stem}-{n}", labels), namespace))
         patch = {
-            "spec": _without_gates(names.PREFIX + namespace, names.TENANT_GATE),
+            "spec": objects.without_gates(names.PREFIX + namespace, names.TENANT_GATE),
             "metadata": _record_of(self.samples.pod, present),
         }
         return lambda number: writer(PODS, f"{stem}-{number}", patch, namespace)
@@ -130,7 +129,7 @@ class LoneRelease(Imitation):
 
 class Release(Imitation):
     title = "a member is released"
-    parts = (STATUS, AFFINITY, WATCH, RECORD, POLICY, ACCOUNT, MANAGER, LENIENCE)
+    parts = (STATUS, AFFINITY, *_PARTS_OF_A_PATCH)
 
     async def prepare(self, numbers: range, present: Parts) -> Write:
         namespace, sample, stem = self.namespace, self.samples.member, secrets.token_hex(4)
@@ -143,7 +142,7 @@ class Release(Imitation):
 
         await for_each(numbers, create)
         spec = {
-            **_without_gates(names.PREFIX + namespace, names.GANG_GATE, names.TENANT_GATE),
+            **objects.without_gates(names.PREFIX + namespace, names.GANG_GATE, names.TENANT_GATE),
             **_only(sample["spec"], ("nodeSelector", "affinity") if AFFINITY in present else ("nodeSelector",)),
         }
         patch = {"spec": spec, "metadata": _record_of(sample, present)}
@@ -162,7 +161,7 @@ class Release(Imitation):
 class Taint(Imitation):
     title = "a node is tainted"
     resource = NODES
-    parts = (WATCH, RECORD, POLICY, ACCOUNT, MANAGER, LENIENCE)
+    parts = _PARTS_OF_A_PATCH
 
     async def prepare(self, numbers: range, present: Parts) -> Write:
         """As in a storm, the nodes have been held and freed before, with the same parts and no trace of others."""
@@ -175,8 +174,8 @@ class Taint(Imitation):
 
     @staticmethod
     def _as_in(sample: Json, present: Parts) -> Json:
-        taints = [{"key": NOT_READY_TAINT, "effect": "NoSchedule"}, *sample["spec"].get("taints", ())]
-        return {"spec": {"taints": taints}, "metadata": _record_of(sample, present)}
+        keys = (taint["key"] for taint in sample["spec"].get("taints", ()))
+        return objects.tainted(*keys) | {"metadata": _record_of(sample, present)}
 
 
 class Failure(Taint):
@@ -247,10 +246,6 @@ async def _client_of(stage: Stage, service: str) -> AsyncIterator[Client]:
     kubeconfig = stage.folder / "config" / f"{service}.kubeconfig"
     async with connect(str(kubeconfig), agent="bench") as kube, bare_client(kube.credentials) as client:
         yield client
-
-
-def _without_gates(*gates: str) -> Json:
-    return {"schedulingGates": [{"name": gate, "$patch": "delete"} for gate in gates]}
 
 
 def _record_of(sample: Json, present: Parts) -> Json:

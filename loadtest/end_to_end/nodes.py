@@ -18,7 +18,6 @@ from readygate.api.names import READINESS_ANNOTATION
 from readygate.kube.resources import NODES, RULES
 from readygate_cli.demo.fleet import DRIVER_READY, DRIVER_TAINT
 from readygate_cli.sandbox.control_plane import API_SERVER
-from readygate_cli.sandbox.simulation import NOT_READY_TAINT
 
 SINGLE_FAILURES, SECONDS_APART = 20, 0.25
 RIVAL_WRITES_PER_SECOND = 100
@@ -35,8 +34,7 @@ class Fleet:
     async def report(self, names: list[str], works: bool) -> float:
         """Returns the seconds until the last taint has followed."""
         slots, started = asyncio.Semaphore(AT_A_TIME), time.monotonic()
-        keys = [NOT_READY_TAINT] if works else [NOT_READY_TAINT, objects.FLOOR_TAINT]
-        taints = {"spec": {"taints": [{"key": key, "effect": "NoSchedule"} for key in keys]}}
+        taints = objects.tainted() if works else objects.tainted(objects.FLOOR_TAINT)
         condition = objects.FLOOR_READY if self.is_floor else DRIVER_READY
 
         async def taint(name: str) -> None:

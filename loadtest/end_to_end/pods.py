@@ -17,11 +17,9 @@ from readygate.kube.resources import GROUPS, PODS, POLICIES, SIGNALS, TENANTS
 from readygate_cli.demo.fleet import GPUS_PER_NODE, RACK_LABEL
 
 CREATION_TARGETS = (2.2, 1.8)
-MEMBERS, GPUS_PER_MEMBER = 16, 4
+MEMBERS, GPUS_PER_MEMBER, RACKS = 16, 4, 40
 PODS_PER_RACK = objects.NODES_PER_RACK * GPUS_PER_NODE // GPUS_PER_MEMBER
 RATES, BURST, PACED_SECONDS = (1.0, 2.0, 3.0), 2, 20  # 200 a second in all
-
-_WITHOUT_GATE = {"schedulingGates": [{"name": objects.FLOOR_GATE, "$patch": "delete"}]}
 
 
 async def _add_pods(stage: Stage, watch: Watch, namespace: str, pods: list[Json]) -> float:
@@ -72,8 +70,9 @@ async def one_signal(stage: Stage, trial: Trial, under_quota: bool = False) -> N
             async with stage.accounting(trial, layout, "a creation", size, is_floor):
                 made.add(await _add_pods(stage, watch, home, pods), is_floor)
             if is_floor:
+                specs = dict.fromkeys(names, objects.without_gates(gate))
                 async with stage.accounting(trial, layout, "a release", size, is_floor):
-                    freed.floor.append(await _free_by_hand(stage, watch, home, dict.fromkeys(names, _WITHOUT_GATE)))
+                    freed.floor.append(await _free_by_hand(stage, watch, home, specs))
             else:
                 writes = trial.figure(f"API writes per released pod{how}", "", at_most=1.02)
                 async with (
@@ -90,7 +89,7 @@ async def one_signal(stage: Stage, trial: Trial, under_quota: bool = False) -> N
 
 
 async def gangs(stage: Stage, trial: Trial) -> None:
-    groups, racks = [f"gang-{number}" for number in range(trial.size(100))], trial.size(40)
+    groups, racks = [f"gang-{number}" for number in range(trial.size(100))], trial.size(RACKS)
     groups = groups[: racks * (PODS_PER_RACK // MEMBERS)]
     namespace, plain, size = await stage.namespace(), await stage.namespace(managed=False), len(groups) * MEMBERS
 
@@ -112,7 +111,8 @@ async def gangs(stage: Stage, trial: Trial) -> None:
                 made.add(await _add_pods(stage, watch, home, pods), is_floor)
             if is_floor:
                 specs = {
-                    pod["metadata"]["name"]: _in_rack(number // MEMBERS % racks) for number, pod in enumerate(pods)
+                    pod["metadata"]["name"]: objects.freed_into_rack(number // MEMBERS % racks)
+                    for number, pod in enumerate(pods)
                 }
                 async with stage.accounting(trial, layout, "a member", size, is_floor):
                     freed.floor.append(await _free_by_hand(stage, watch, home, specs))
@@ -127,10 +127,6 @@ async def gangs(stage: Stage, trial: Trial) -> None:
             await _clear(stage, watch, home)
 
     await stage.in_pairs(trial, run, prepare)
-
-
-def _in_rack(number: int) -> Json:
-    return {**_WITHOUT_GATE, "nodeSelector": {RACK_LABEL: objects.rack_name(number)}}
 
 
 def _count_placed(pods: list[Json]) -> int:

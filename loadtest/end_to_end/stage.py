@@ -73,7 +73,7 @@ class Stage:
     @asynccontextmanager
     async def without_readygate(self) -> AsyncIterator[None]:
         """For the floor. Services and admission policies that only saw its writes would slow it, and flatter us."""
-        async with self.stopped(SERVICES), self._without_policies():
+        async with self.stopped(SERVICES), self.without_policies():
             yield
 
     @asynccontextmanager
@@ -93,7 +93,7 @@ class Stage:
             await self.settle(beyond=CLOCK_SKEW)  # a new holder waits for that long
 
     @asynccontextmanager
-    async def _without_policies(self) -> AsyncIterator[None]:
+    async def without_policies(self) -> AsyncIterator[None]:
         bindings = await self.kube.list(probes.BINDINGS) if self.services else []
         for binding in bindings:
             await self.kube.delete(probes.BINDINGS, binding["metadata"]["name"])

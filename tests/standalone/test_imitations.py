@@ -3,6 +3,7 @@
 from rich.console import Console
 
 from loadtest import objects
+from loadtest.end_to_end.bounds import FLOORS
 from loadtest.end_to_end.imitations import MANAGER, RECORD, Failure, LoneRelease, Release, imitations
 from loadtest.end_to_end.stage import fresh_stage
 from readygate.api.names import READINESS_ANNOTATION, RELEASE_ANNOTATION
@@ -39,3 +40,17 @@ async def test_each_write_has_its_effect_and_leaves_the_traces_of_its_own_parts_
                     assert not pod["spec"].get("schedulingGates")
                     assert traces_on(pod, RELEASE_ANNOTATION) == expected
                 await work.clear()
+
+            floor, _ = FLOORS[kind]
+            await work.prepare(range(1), work.parts)
+            await (await floor(work, range(1)))(0)
+            if kind is Failure:
+                node = await stage.kube.get(NODES, objects.node_name(0))
+                assert node["spec"]["taints"][-1]["key"] == objects.FLOOR_TAINT
+                assert not any(traces_on(node, READINESS_ANNOTATION).values())
+            else:
+                (pod,) = await stage.kube.list(PODS, work.unmanaged)
+                assert not pod["spec"].get("schedulingGates")
+                assert ("nodeSelector" in pod["spec"]) == (kind is Release)
+                assert not any(traces_on(pod, RELEASE_ANNOTATION).values())
+            await work.clear()
