@@ -1,7 +1,7 @@
 """How near to the floor any controller could come, if it made Readygate's writes and took no time to decide.
 
-The floor takes turns with the same bare client making Readygate's writes, with all their parts. Of the services, only
-the webhook runs, and only to prepare the pods.
+The floor takes turns with the same bare client making Readygate's writes, with every part that cannot wait until
+the work has gone. Of the services, only the webhook runs, and only to prepare the pods.
 """
 
 import time
@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 
 from loadtest import objects
 from loadtest.end_to_end.client import for_each
-from loadtest.end_to_end.imitations import Failure, Imitation, LoneRelease, Release, Write, imitations
+from loadtest.end_to_end.imitations import REPORT, Failure, Imitation, LoneRelease, Release, Write, imitations
 from loadtest.end_to_end.pods import GPUS_PER_MEMBER, MEMBERS, RACKS
 from loadtest.end_to_end.stage import Stage
 from loadtest.results import Trial
@@ -65,7 +65,7 @@ async def bounds(stage: Stage, trial: Trial) -> None:
 async def _in_each_layout(trial: Trial, work: Imitation, size: int, is_floor: bool) -> None:
     numbers, (floor, _) = range(size), FLOORS[type(work)]
     for layout in trial.layouts:
-        write = await (floor(work, numbers) if is_floor else work.prepare(numbers, work.parts))
+        write = await (floor(work, numbers) if is_floor else work.prepare(numbers, set(work.parts) - {REPORT}))
         with work.stage.laid_out(layout):
             async with work.stage.accounting(trial, layout, f"each time that {work.title}", size, is_floor):
                 started = time.monotonic()

@@ -29,7 +29,8 @@ from readygate.services import ADMISSION_WEBHOOK, GATE_RELEASER, SERVICES, TAINT
 from readygate_cli.demo.fleet import DRIVER_READY, DRIVER_TAINT
 from readygate_cli.sandbox.probes import BINDINGS
 
-STATUS, WATCH = "two statuses for each gang", "the condition-watcher's watch"
+DECISION, REPORT = "a gang's status before its release", "its status afterwards"
+WATCH = "the condition-watcher's watch"
 RECORD, AFFINITY, WEBHOOK = "the record", "the preferred node", "the webhook"
 ACCOUNT, POLICY = "the service account, with fair queuing", "the admission policy"
 MANAGER, LENIENCE = "an entry in managedFields", "lenient decoding"
@@ -129,7 +130,7 @@ class LoneRelease(Imitation):
 
 class Release(Imitation):
     title = "a member is released"
-    parts = (STATUS, AFFINITY, *_PARTS_OF_A_PATCH)
+    parts = (REPORT, DECISION, AFFINITY, *_PARTS_OF_A_PATCH)
 
     async def prepare(self, numbers: range, present: Parts) -> Write:
         namespace, sample, stem = self.namespace, self.samples.member, secrets.token_hex(4)
@@ -147,9 +148,11 @@ class Release(Imitation):
         }
         patch = {"spec": spec, "metadata": _record_of(sample, present)}
 
+        statuses = (DECISION in present) + (REPORT in present)
+
         async def write(number: int) -> None:
             await writer(PODS, f"{stem}-{number}", patch, namespace)
-            if STATUS in present and number % MEMBERS < 2:
+            if number % MEMBERS < statuses:
                 status = self.samples.group["status"] | {"message": secrets.token_hex(4)}
                 operations = [{"op": "add", "path": "/status", "value": status}]
                 name = f"gang-{number // MEMBERS}-{number % MEMBERS}"  # two at once to one group would conflict
