@@ -21,7 +21,13 @@ from readygate.kube.resources import GROUPS
 from readygate.rate import TokenBucket
 from readygate.runtime.metrics import WRITES
 from readygate.runtime.recorder import EventRecorder
-from readygate.runtime.status import GIVES_WAY_FOR, STATUS_INTERVAL, STATUS_WRITES, with_transition_times
+from readygate.runtime.status import (
+    GIVES_WAY_FOR,
+    PAUSE_WHILE_BUSY,
+    STATUS_INTERVAL,
+    STATUS_WRITES,
+    with_transition_times,
+)
 from readygate.runtime.workqueue import GivingWay, WorkQueue
 from readygate.scheduling.fit import bearing_on_binding
 from readygate.timers import Timers
@@ -33,7 +39,6 @@ from readygate_group_planner.knowledge.group import Group
 log = structlog.get_logger()
 
 REPORTS_IN_FLIGHT = 2
-PAUSE_WHILE_BUSY = 1.0  # between reports, each of which costs the API server as much as several releases
 REPORTING_SHARE = 0.2  # of the processor, over time
 REPORTING_BURST = 0.25  # seconds of it that may be used at once
 UNREMARKABLE = (
