@@ -1,7 +1,7 @@
 """How near to the floor any controller could come, if it made Readygate's writes and took no time to decide.
 
-The floor takes turns with the same bare client making Readygate's writes, with every part that cannot wait until
-the work has gone. Of the services, only the webhook runs, and only to prepare the pods.
+The floor takes turns with the same bare client making Readygate's writes, with every part but a gang's later status.
+Of the services, only the webhook runs, and only to prepare the pods.
 """
 
 import time

@@ -25,7 +25,9 @@ from readygate_group_planner.sharing.keeper import PoolKeeper
 from readygate_group_planner.stopping.orders import GroupStops
 
 STEPS_PER_CYCLE = 50_000  # then facts, writes and the Lease get their turn
-STEPS_PER_GRANTED_POD = 200  # so that the first of very many grants are on their way while the rest are made
+STEPS_PER_GRANTED_POD = 25
+# The first of very many grants go soon. Later cycles are longer, since each tries the blocked lanes again.
+STEPS_PER_FIRST_GRANTED_POD = 200
 BUSY_FOR = 0.5
 
 
@@ -65,6 +67,7 @@ class Planner:
         self.pools = PoolKeeper(world, self.attempts, self.waiting, self.lanes, outbox)
         self.knows_room = False
         self._put_off: dict[str, None] = {}  # groups to review once the room is known again
+        self._steps_per_grant = STEPS_PER_FIRST_GRANTED_POD
 
     def step(self, now: float, known: Completeness) -> None:
         """One cycle. Call it only while pods, namespaces, tenants and policies are fresh."""
@@ -78,9 +81,12 @@ class Planner:
             result = self.attempts.make(turn, walk)  # 3. Try it.
             self._store(turn, result, walk)  # 4. Store the result.
             if self.attempts.jobs.steps >= stops_at:
+                self._steps_per_grant = max(self._steps_per_grant // 2, STEPS_PER_GRANTED_POD)
                 break
             if had_slot and not self.waiting.reservations.has_slot(turn.work.key):
                 break  # those that have had their turn have the better right to what it gives up
+        else:
+            self._steps_per_grant = STEPS_PER_FIRST_GRANTED_POD
         self.waiting.end_walk()
         self.pools.note_reservations()
         self.lone_pods.give_up_unused_room()
@@ -138,7 +144,7 @@ class Planner:
         workload, now = turn.work, walk.now
         group = self.world.groups[workload.key] if workload.is_group else None
         if isinstance(result, Fits):
-            self.attempts.jobs.steps += STEPS_PER_GRANTED_POD * len(result.members)
+            self.attempts.jobs.steps += self._steps_per_grant * len(result.members)
             if group and group.fact:
                 if self.attempts.reservations.held and not result.confinement.pool:  # a pool confines its own
                     result = kept_off(self.attempts.reservations.closed_to(workload.query()), result, self.world.room)

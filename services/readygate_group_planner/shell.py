@@ -151,7 +151,8 @@ class Shell:
             self._jobs_waker.wake()
             acted_at = time.time()
             # Facts come in batches this way. But a tenant gets nothing while its backlog is sorted, so that goes on.
-            pause = 0.0 if planner.world.backlog else min(acted_at - now, LONGEST_PAUSE)
+            backlog = planner.world.backlog
+            pause = 0.0 if any(map(backlog.is_sorting, backlog)) else min(acted_at - now, LONGEST_PAUSE)
             await asyncio.sleep(max(pause, SHORTEST_PAUSE))
             if not planner.has_work:
                 await self._waker.wait(min(planner.next_due(), now + 1.0) - time.time())

@@ -1,10 +1,13 @@
 """Pods outside groups, under a tenant's ceilings."""
 
+from itertools import pairwise
+
 import pytest
 
 from readygate.api import names
 from readygate.api.records import Assignment
 from readygate.events.watermark import MAX_AGE
+from readygate_group_planner.cycle import Completeness
 from readygate_group_planner.deciding.fences import WITHDRAWAL_TAKES
 from readygate_group_planner.deciding.lone_pods import GIVES_WAY_AFTER, PODS_PER_BATCH
 from tests.unit.planner.stage import EARMARK_AFTER, Stage, shape
@@ -187,3 +190,19 @@ def test_a_reservation_does_not_hold_a_pod_that_is_ahead_or_could_not_use_its_no
     stage.lone("p", **fields)
     stage.plan()
     assert (stage.granted()["p"].avoid, stage.pods["p"].gates) == ((), (names.TENANT_GATE,))
+
+
+def test_the_first_of_very_many_grants_go_soon_and_the_rest_in_ever_longer_cycles():
+    stage = limited(maxActive=10_000)
+
+    def granted_by_each_cycle(stem, pods):
+        totals = [len(stage.granted())]
+        for number in range(pods):
+            stage.lone(f"{stem}-{number}")
+        while stage.planner.has_work:
+            stage.planner.step(stage.now, Completeness({"pods": stage.now, "nodes": stage.now}))
+            totals.append(len(stage.granted()))
+        return [after - before for before, after in pairwise(totals) if after > before]
+
+    assert granted_by_each_cycle("first", 6000) == [250, 500, 1000, 2000, 2000, 250]
+    assert granted_by_each_cycle("second", 400) == [250, 150]
