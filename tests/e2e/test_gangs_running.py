@@ -170,6 +170,7 @@ def the_test_plays_the_autoscaler(cluster):
     for member in site.runs_in("train", "b", 3):
         assert annotations_of(member)["autoscaling.x-k8s.io/consume-provisioning-request"] == name_of(second)
     eventually(lambda: not requests() and not cluster.list("PodTemplate", site.namespace))
+    eventually(lambda: "ProvisioningFailed" in site.event_reasons("train"))
     said = {event["reason"]: event["message"] for event in cluster.events("PodGroup", "train", site.namespace)}
     assert "CapacityIsNotFound" in said["ProvisioningFailed"]
 
