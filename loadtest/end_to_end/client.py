@@ -1,7 +1,7 @@
 """The bare client: the floor, and the source of all timed traffic. It shares no request code with the services."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
@@ -15,10 +15,12 @@ from readygate.kube import Resource
 from readygate.kube.client import Json, Params
 from readygate.kube.credentials import Credentials
 from readygate.kube.resources import NODES
+from readygate.rate import TokenBucket
 
 T = TypeVar("T")
 
 AT_A_TIME = 16
+OUR_MANAGER, LENIENT_DECODING = ("fieldManager", "readygate"), ("fieldValidation", "Ignore")  # as the services ask
 _ONLY_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 
@@ -95,3 +97,29 @@ async def at_rate(items: Iterable[T], per_second: float, act: Callable[[T], Awai
         for number, item in enumerate(items):
             await asyncio.sleep(started + number / per_second - loop.time())
             tasks.create_task(run(item))
+
+
+async def within_rates(
+    items: Iterable[tuple[str, T]], rates: Mapping[str, float], burst: int, act: Callable[[str, T], Awaitable[None]]
+) -> None:
+    """Each item has an owner. As for a tenant, time spent waiting for one of the `AT_A_TIME` saves up only a burst."""
+    loop, slots = asyncio.get_running_loop(), asyncio.Semaphore(AT_A_TIME)
+    backlogs: dict[str, list[T]] = {owner: [] for owner in rates}
+    for owner, item in items:
+        backlogs[owner].append(item)
+
+    async def pace(owner: str, rate: float) -> None:
+        bucket = TokenBucket(loop.time(), burst)
+        for item in backlogs[owner]:
+            await asyncio.sleep((1 - bucket.tokens) / rate)
+            await slots.acquire()
+            bucket.borrow(loop.time(), rate, burst)
+            tasks.create_task(run(owner, item))
+
+    async def run(owner: str, item: T) -> None:
+        await act(owner, item)
+        slots.release()
+
+    async with asyncio.TaskGroup() as tasks:
+        for owner, rate in rates.items():
+            tasks.create_task(pace(owner, rate))

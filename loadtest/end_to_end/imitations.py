@@ -15,13 +15,13 @@ from functools import partial
 from typing import ClassVar
 
 from loadtest import objects
-from loadtest.end_to_end.client import Client, bare_client, for_each
+from loadtest.end_to_end.client import LENIENT_DECODING, OUR_MANAGER, Client, for_each
 from loadtest.end_to_end.pods import GPUS_PER_MEMBER, MEMBERS, prepare_namespace
 from loadtest.end_to_end.stage import Stage
 from loadtest.end_to_end.watch import FREE, HELD, gate_state, taint_state, watching
 from readygate.api import names
 from readygate.errors import ReadygateError
-from readygate.kube import Resource, connect
+from readygate.kube import Resource
 from readygate.kube.client import Json
 from readygate.kube.listwatch import WATCH_SECONDS
 from readygate.kube.resources import GROUPS, NODES, PODS, RULES, SIGNALS
@@ -35,7 +35,7 @@ RECORD, AFFINITY, WEBHOOK = "the record", "the preferred node", "the webhook"
 ACCOUNT, POLICY = "the service account, with fair queuing", "the admission policy"
 MANAGER, LENIENCE = "an entry in managedFields", "lenient decoding"
 _LABELS = {WATCH: "watched", POLICY: "policed"}
-_PARAMETERS = {MANAGER: ("fieldManager", "readygate"), LENIENCE: ("fieldValidation", "Ignore")}
+_PARAMETERS = {MANAGER: OUR_MANAGER, LENIENCE: LENIENT_DECODING}
 _PARTS_OF_A_PATCH = (WATCH, RECORD, POLICY, ACCOUNT, MANAGER, LENIENCE)
 _POLICIES = ("readygate-gates", "readygate-taint-writer")  # all that these writes can match
 
@@ -207,8 +207,8 @@ async def imitations(stage: Stage, size: int) -> AsyncIterator[dict[type[Imitati
         await stage.kube.patch(BINDINGS, name, {"spec": policed})
     async with (
         stage.stopped(set(SERVICES) - {ADMISSION_WEBHOOK}),
-        _client_of(stage, GATE_RELEASER) as releaser,
-        _client_of(stage, TAINT_WRITER) as taint_writer,
+        stage.client_of(GATE_RELEASER) as releaser,
+        stage.client_of(TAINT_WRITER) as taint_writer,
     ):
         await stage.load_policies()
         for gang, turn in itertools.product(range(math.ceil(size / MEMBERS)), range(2)):
@@ -242,13 +242,6 @@ async def _sample(stage: Stage, namespace: str, node: str) -> _Samples:
     group = await stage.kube.get(GROUPS, "sample", namespace)
     await client.delete_all(PODS, namespace)
     return _Samples(pod, member, group, held_node, await stage.kube.get(NODES, node))
-
-
-@asynccontextmanager
-async def _client_of(stage: Stage, service: str) -> AsyncIterator[Client]:
-    kubeconfig = stage.folder / "config" / f"{service}.kubeconfig"
-    async with connect(str(kubeconfig), agent="bench") as kube, bare_client(kube.credentials) as client:
-        yield client
 
 
 def _record_of(sample: Json, present: Parts) -> Json:

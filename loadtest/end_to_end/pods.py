@@ -3,17 +3,20 @@
 import statistics
 import time
 from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from functools import partial
 
 from loadtest import objects
-from loadtest.end_to_end.client import for_each
+from loadtest.end_to_end.client import LENIENT_DECODING, OUR_MANAGER, Client, for_each, within_rates
 from loadtest.end_to_end.stage import Stage
 from loadtest.end_to_end.watch import FREE, GATED, Watch, gate_state, watching
-from loadtest.results import Layout, Trial
-from readygate.api.names import GROUP_LABEL
+from loadtest.results import Figure, Layout, Trial
+from readygate.api.names import GROUP_LABEL, PREFIX, TENANT_GATE
 from readygate.errors import ReadygateError
 from readygate.kube.client import Json
 from readygate.kube.resources import GROUPS, PODS, POLICIES, SIGNALS, TENANTS
+from readygate.services import GATE_RELEASER, SERVICES
 from readygate_cli.demo.fleet import GPUS_PER_NODE, RACK_LABEL
 
 CREATION_TARGETS = (2.2, 1.8)
@@ -138,7 +141,11 @@ def _count_placed(pods: list[Json]) -> int:
 
 
 async def tenant_rates(stage: Stage, trial: Trial) -> None:
-    """All tenants' pods wait for one Signal, and each has a backlog for `PACED_SECONDS`. It runs apart."""
+    """All tenants' pods wait for one Signal, and each has a backlog for `PACED_SECONDS`. It runs apart.
+
+    The API server can barely keep up. So the bare client takes turns with Readygate, and makes the same patches at the
+    same rates while the services are stopped: what it misses by is not ours.
+    """
     rates = {await stage.namespace(): RATES[number % len(RATES)] for number in range(trial.size(100))}
     home = next(iter(rates))
     await for_each(rates, lambda name: stage.client.create(TENANTS, objects.tenant(name, rates[name], BURST)))
@@ -147,20 +154,47 @@ async def tenant_rates(stage: Stage, trial: Trial) -> None:
         (name, f"pod-{number}") for name, rate in rates.items() for number in range(BURST + round(rate * PACED_SECONDS))
     ]
     worst = trial.figure(f"the worst error in a rate, of {len(rates)} tenants", "%", at_most=5)
+    bound = trial.figure("the same for the bare client", "%")
+
+    async def add_backlogs() -> None:
+        await stage.settle()
+        await for_each(pods, lambda pod: stage.client.create(PODS, objects.pod(pod[1], {"policy": home}), pod[0]))
+        await watch.reach(GATED, len(pods))
+        await stage.settle()
+
+    @asynccontextmanager
+    async def timed(errors: Figure, is_floor: bool) -> AsyncIterator[None]:
+        with stage.laid_out(Layout.APART):
+            async with stage.accounting(trial, Layout.APART, "a paced release", len(pods), is_floor):
+                yield
+                await watch.reach(FREE, len(pods))
+        errors.runs.append(worst_error(watch.entered[FREE], rates))
+
     async with watching(stage.kube, PODS, gate_state, labels=f"policy={home}") as watch:
-        for run in trial.each_run("Readygate"):
+        for run in trial.each_run("Readygate and the bare client", has_floor=True):
             if run:
                 await _clear(stage, watch, *rates)
-            await stage.settle()
-            await for_each(pods, lambda pod: stage.client.create(PODS, objects.pod(pod[1], {"policy": home}), pod[0]))
-            await watch.reach(GATED, len(pods))
-            await stage.settle()
-            with stage.laid_out(Layout.APART):
-                await _free_by_signal(stage, watch, home, len(pods))
-            times: dict[str, list[float]] = defaultdict(list)
-            for key, at in watch.entered[FREE].items():
-                times[key.partition("/")[0]].append(at)
-            worst.runs.append(max(100 * abs(rate_of(sorted(times[name])[BURST:]) / rates[name] - 1) for name in rates))
+            await add_backlogs()
+            async with timed(worst, is_floor=False):
+                await stage.client.create(SIGNALS, objects.signal("go"), home)
+            record = (await stage.kube.get(PODS, "pod-0", home))["metadata"]["annotations"]
+            patch = {"spec": objects.without_gates(PREFIX + home, TENANT_GATE), "metadata": {"annotations": record}}
+            await _clear(stage, watch, *rates)
+            await add_backlogs()
+            async with stage.stopped(SERVICES), stage.client_of(GATE_RELEASER) as client, timed(bound, is_floor=True):
+                await within_rates(pods, rates, BURST, partial(_patch_as_we_do, client, patch))
+
+
+async def _patch_as_we_do(client: Client, patch: Json, namespace: str, name: str) -> None:
+    await client.patch(PODS, name, patch, namespace, params=dict((OUR_MANAGER, LENIENT_DECODING)))
+
+
+def worst_error(freed_at: Mapping[str, float], rates: Mapping[str, float]) -> float:
+    """In percent, after each namespace's first burst."""
+    times: dict[str, list[float]] = defaultdict(list)
+    for key, at in freed_at.items():
+        times[key.partition("/")[0]].append(at)
+    return max(100 * abs(rate_of(sorted(times[name])[BURST:]) / rate - 1) for name, rate in rates.items())
 
 
 def rate_of(times: list[float]) -> float:

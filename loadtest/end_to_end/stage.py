@@ -54,6 +54,13 @@ class Stage:
     def _processes(self) -> Json:
         return dict(json.loads((self.folder / STATE_FILE).read_text())["processes"])
 
+    @asynccontextmanager
+    async def client_of(self, service: str) -> AsyncIterator[Client]:
+        """The bare client, with the service's account."""
+        kubeconfig = self.folder / "config" / f"{service}.kubeconfig"
+        async with connect(str(kubeconfig), agent="bench") as kube, bare_client(kube.credentials) as client:
+            yield client
+
     async def namespace(self, managed: bool = True) -> str:
         name = f"bench-{secrets.token_hex(4)}"
         await self.client.create(NAMESPACES, fleet.namespace(name) if managed else {"metadata": {"name": name}})

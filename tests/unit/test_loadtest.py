@@ -1,14 +1,19 @@
-"""The generator's script, and how figures are judged."""
+"""The generator's script, the bare client's pace, and how figures are judged."""
 
+import asyncio
+import time
 from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
 
+from loadtest.end_to_end.client import AT_A_TIME, within_rates
+from loadtest.end_to_end.pods import BURST, worst_error
 from loadtest.plots import Bar, bar_chart
 from loadtest.results import Figure
 from loadtest.synthetic.workload import TICKS_PER_SECOND, Simulation, Workload
 from readygate.kube.resources import NODES, PODS
+from tests.harness.virtual_time import in_virtual_time
 
 SMALL = {"nodes": 50, "pods": 100, "tenants": 5, "gang_sizes": (2, 4), "heartbeats": 10, "failures": 2, "arrivals": 20}
 
@@ -57,3 +62,18 @@ def test_a_target_is_judged_on_medians(figure, met):
 def test_a_plot_keeps_its_labels_as_text():
     chart = ElementTree.fromstring(bar_chart("a & b", [Bar("<one>", 1.5, 2, True)]))
     assert [each.text for each in chart if each.text] == ["a & b", "<one>", "1.50"]
+
+
+@pytest.mark.parametrize(("capacity", "error"), [(1000, 0), (64, 0), (32, 50)])
+@in_virtual_time
+async def test_the_bare_client_keeps_each_rate_unless_the_server_cannot(capacity, error):
+    rates, freed_at = {f"tenant-{number}": 2.0 for number in range(32)}, {}
+
+    async def patch(tenant, number):
+        await asyncio.sleep(AT_A_TIME / capacity)
+        freed_at[f"{tenant}/{number}"] = time.monotonic()
+
+    await within_rates([(tenant, number) for tenant in rates for number in range(40)], rates, BURST, patch)
+
+    assert len(freed_at) == 32 * 40
+    assert worst_error(freed_at, rates) == pytest.approx(error, abs=0.1)
