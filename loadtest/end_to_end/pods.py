@@ -16,7 +16,7 @@ from readygate.api.names import GROUP_LABEL, PREFIX, TENANT_GATE
 from readygate.errors import ReadygateError
 from readygate.kube.client import Json
 from readygate.kube.resources import GROUPS, PODS, POLICIES, SIGNALS, TENANTS
-from readygate.services import GATE_RELEASER, SERVICES
+from readygate.services import CONDITION_WATCHER, GATE_RELEASER, SERVICES
 from readygate_cli.demo.fleet import GPUS_PER_NODE, RACK_LABEL
 
 CREATION_TARGETS = (2.2, 1.8)
@@ -144,7 +144,7 @@ async def tenant_rates(stage: Stage, trial: Trial) -> None:
     """All tenants' pods wait for one Signal, and each has a backlog for `PACED_SECONDS`. It runs apart.
 
     The API server can barely keep up. So the bare client takes turns with Readygate, and makes the same patches at the
-    same rates while the services are stopped: what it misses by is not ours.
+    same rates. Only the condition-watcher runs meanwhile, because no release is safe without its watches and proofs.
     """
     rates = {await stage.namespace(): RATES[number % len(RATES)] for number in range(trial.size(100))}
     home = next(iter(rates))
@@ -181,7 +181,11 @@ async def tenant_rates(stage: Stage, trial: Trial) -> None:
             patch = {"spec": objects.without_gates(PREFIX + home, TENANT_GATE), "metadata": {"annotations": record}}
             await _clear(stage, watch, *rates)
             await add_backlogs()
-            async with stage.stopped(SERVICES), stage.client_of(GATE_RELEASER) as client, timed(bound, is_floor=True):
+            async with (
+                stage.stopped(set(SERVICES) - {CONDITION_WATCHER}),
+                stage.client_of(GATE_RELEASER) as client,
+                timed(bound, is_floor=True),
+            ):
                 await within_rates(pods, rates, BURST, partial(_patch_as_we_do, client, patch))
 
 
