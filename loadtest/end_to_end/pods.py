@@ -143,8 +143,9 @@ def _count_placed(pods: list[Json]) -> int:
 async def tenant_rates(stage: Stage, trial: Trial) -> None:
     """All tenants' pods wait for one Signal, and each has a backlog for `PACED_SECONDS`. It runs apart.
 
-    The API server can barely keep up. So the bare client takes turns with Readygate, and makes the same patches at the
-    same rates. Only the condition-watcher runs meanwhile, because no release is safe without its watches and proofs.
+    The API server has little to spare, so the result follows the machine's speed. To show that, the bare client takes
+    turns with Readygate at the same rates, with our patch less its preconditions. It is a bound within our design, and
+    not the floor: the condition-watcher runs meanwhile, because no release is safe without its watches and proofs.
     """
     rates = {await stage.namespace(): RATES[number % len(RATES)] for number in range(trial.size(100))}
     home = next(iter(rates))

@@ -72,11 +72,13 @@ def test_decisions_work_with_every_service_down_and_reach_the_audit_stream(clust
     def audit(*arguments):
         return json.loads(cluster.readygate("audit", *arguments, "-o", "json").stdout)
 
-    def by_hand():
+    def all_are_copied():
         changes = (record["change"] for record in audit("--tenant", "team", "-n", namespace))
-        return sorted(change["action"] for change in changes if change["actor"] == me)
+        by_hand = sorted(change["action"] for change in changes if change["actor"] == me)
+        assert by_hand == ["Cancelled"] + ["Released"] * 7 + ["SignalCleared", "SignalSet", "Tied"]
+        return True
 
-    eventually(lambda: by_hand() == ["Cancelled"] + ["Released"] * 7 + ["SignalCleared", "SignalSet", "Tied"])
+    eventually(all_are_copied)
     actors = ["admission-webhook", me, "taint-writer"]
     eventually(lambda: [record["change"]["actor"] for record in audit("node/sick", "--since", "5m")] == actors)
     assert audit("node/sick", "--until", "2001-01-01T00:00:00Z") == []
